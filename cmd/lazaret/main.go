@@ -1,0 +1,143 @@
+// Command lazaret checks untrusted PDFs with parsers that each run in a sandbox.
+// See "lazaret --help" and docs/commands.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+
+	"github.com/alecthomas/kong"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/tools"
+	"golang.org/x/sys/unix"
+)
+
+type commandLine struct {
+	Check    checkCommand    `cmd:"" help:"Check PDFs: their structure, active content, and that every page renders."`
+	Run      runCommand      `cmd:"" help:"Run any program under a profile."`
+	Selftest selftestCommand `cmd:"" help:"Prove the sandbox's walls on this host."`
+	Profile  profileCommand  `cmd:"" help:"Show what the profiles allow."`
+
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// sandboxFlags belong to every command that confines a program.
+type sandboxFlags struct {
+	Wall    sandbox.Wall `env:"LAZARET_WALL" placeholder:"landlock|namespaces" help:"Force a file wall. By default it is Landlock wherever that works."`
+	Scratch string       `env:"LAZARET_SCRATCH" default:"${scratch}" placeholder:"DIR" help:"A directory on a tmpfs for inputs and working directories (default: ${default})."`
+}
+
+// with opens the sandbox for the length of use.
+func (f sandboxFlags) with(use func(*sandbox.Sandbox) error) error {
+	box, err := sandbox.Open(sandbox.Config(f))
+	if err != nil {
+		return err
+	}
+	err = use(box)
+	if closeErr := box.Close(); closeErr != nil {
+		return closeErr
+	}
+	return err
+}
+
+// An exitCode ends the program when all has been said.
+type exitCode int
+
+func (c exitCode) Error() string { return "exit code " + strconv.Itoa(int(c)) }
+
+const (
+	exitRefused exitCode = 1
+	exitTrouble exitCode = 2
+	// exitNoSandbox is run's code for its own errors, since the program may use 2.
+	exitNoSandbox exitCode = 125
+	exitSignalled exitCode = 128
+)
+
+func main() { os.Exit(int(lazaret(os.Args[1:]))) }
+
+func lazaret(args []string) exitCode {
+	parser := kong.Must(&commandLine{}, kong.Name("lazaret"),
+		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."),
+		kong.Vars{
+			"version":   version(),
+			"scratch":   sandbox.DefaultScratch,
+			"cores":     strconv.Itoa(min(runtime.GOMAXPROCS(0), maxJobs)),
+			"max_bytes": strconv.Itoa(tools.DefaultMaxBytes),
+			"max_pages": strconv.Itoa(tools.DefaultMaxPages),
+		})
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	onError := exitTrouble
+	if args[0] == "run" {
+		onError = exitNoSandbox
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		help := "lazaret --help"
+		if slices.ContainsFunc(parser.Model.Children, func(node *kong.Node) bool { return node.Name == args[0] }) {
+			help = "lazaret " + args[0] + " --help"
+		}
+		complain(err, "see "+help)
+		return onError
+	}
+
+	ctx := untilSignalled()
+	command.BindTo(ctx, (*context.Context)(nil))
+	err = command.Run()
+	if code, ok := errors.AsType[exitCode](errors.Join(context.Cause(ctx), err)); ok {
+		return code
+	}
+	if host, ok := errors.AsType[*sandbox.HostError](err); ok {
+		complain(err, host.Hint)
+	} else if err != nil {
+		complain(err, "")
+	} else {
+		return 0
+	}
+	return onError
+}
+
+// untilSignalled lets a command clean up before it exits as a shell would expect.
+// A second signal ends it at once.
+func untilSignalled() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	received := make(chan os.Signal, 1)
+	for _, number := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP} {
+		if !signal.Ignored(number) { // As under nohup.
+			signal.Notify(received, number)
+		}
+	}
+	// A closed stdout then fails the write, and does not end the program on the spot.
+	signal.Ignore(unix.SIGPIPE)
+	go func() {
+		number, _ := (<-received).(unix.Signal)
+		signal.Stop(received)
+		cancel(exitSignalled + exitCode(number))
+	}()
+	return ctx
+}
+
+func complain(err error, hint string) {
+	if errors.Is(err, unix.EPIPE) {
+		return // The reader has had enough, as head does.
+	}
+	fmt.Fprintln(os.Stderr, "error:", printable(err.Error()))
+	if hint != "" {
+		fmt.Fprintln(os.Stderr, "hint:", hint)
+	}
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return "lazaret " + build.Main.Version
+	}
+	return "lazaret"
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+)
+
+type runCommand struct {
+	Profile fileName   `required:"" placeholder:"NAME|FILE" help:"A built-in profile, or a TOML file."`
+	Input   []fileName `sep:"none" placeholder:"FILE" help:"A file that the program can read in its working directory, under its base name. Repeat it for more."`
+	Command []fileName `arg:"" passthrough:"" name:"program" help:"The program and its arguments, after --."`
+	sandboxFlags
+}
+
+func (c *runCommand) Run(ctx context.Context) error {
+	var words []string
+	for i, word := range c.Command {
+		if i > 0 || word != "--" {
+			words = append(words, string(word))
+		}
+	}
+	if len(words) == 0 {
+		return errors.New("no program follows --")
+	}
+	profile, err := profiles.Load(string(c.Profile))
+	if err != nil {
+		return err
+	}
+	return c.with(func(box *sandbox.Sandbox) error {
+		program, err := box.Prepare(profile, words[0])
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stdout, stderr := &relay{to: os.Stdout, stop: cancel}, &relay{to: os.Stderr, stop: cancel}
+		command := sandbox.Command{Args: words[1:], Stdout: stdout.copy, Stderr: stderr.copy}
+		if !isTerminal(os.Stdin) {
+			command.Stdin = os.Stdin
+		}
+		for _, path := range c.Input {
+			input, err := newInput(box, string(path))
+			if err != nil {
+				return fmt.Errorf("--input: %w", err)
+			}
+			command.Inputs = append(command.Inputs, input)
+		}
+
+		result, err := program.Run(ctx, command)
+		switch {
+		case stdout.err != nil || stderr.err != nil:
+			return errors.Join(stdout.err, stderr.err)
+		case err != nil:
+			return err
+		case result.Ending == sandbox.Exited:
+			return exitCode(result.Code)
+		}
+		complain(fmt.Errorf("%s %s", words[0], result), hintFor(result))
+		return exitSignalled + exitCode(result.Signal)
+	})
+}
+
+func hintFor(result sandbox.Result) string {
+	if result.Ending == sandbox.Crashed {
+		return ""
+	}
+	return "lazaret profile show lists what a profile allows"
+}
+
+func newInput(box *sandbox.Sandbox, path string) (*sandbox.Input, error) {
+	file, err := openRegular(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return box.NewInput(filepath.Base(path), file)
+}
+
+// A relay passes on a program's output, but never its commands to a terminal.
+type relay struct {
+	to   *os.File
+	stop context.CancelFunc
+	err  error
+}
+
+func (r *relay) copy(untrusted io.Reader) {
+	if isTerminal(r.to) {
+		r.err = copyPrintable(r.to, untrusted)
+	} else {
+		_, r.err = io.Copy(r.to, untrusted)
+	}
+	if r.err != nil {
+		r.stop()
+	}
+}

@@ -1,0 +1,109 @@
+package profiles
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"sync"
+
+	seccomp "github.com/seccomp/libseccomp-golang"
+	"golang.org/x/sys/unix"
+)
+
+// launchRule is the one rule that no profile states. None of these calls uses
+// its sixth argument, and exec wipes the key, so the program cannot make them.
+var launchRule = SyscallRule{
+	Names: []Syscall{"sendmsg", "execve", "exit_group"},
+	When:  []Condition{{Arg: 5, Mask: math.MaxUint64, Value: BlankLaunchKey, text: "arg5 == LAUNCH_KEY"}},
+	Why:   "The launch stub reports to its parent and starts the program; the key is random, and gone after exec",
+}
+
+func (p *Profile) effectiveRules() []SyscallRule {
+	return append(slices.Clone(p.Syscalls), launchRule)
+}
+
+// Allowed lists the system calls that reach the kernel on arch under some
+// condition, the launch stub's included.
+func (p *Profile) Allowed(arch Arch) []Syscall {
+	var allowed []Syscall
+	for _, rule := range p.effectiveRules() {
+		if rule.Errno == "" {
+			allowed = append(allowed, rule.namesOn(arch)...)
+		}
+	}
+	slices.Sort(allowed)
+	return slices.Compact(allowed)
+}
+
+// libseccomp would otherwise probe the running kernel, which gVisor answers
+// wrongly, and the same profile would compile differently from host to host.
+var fixAPILevel = sync.OnceValue(func() error { return seccomp.SetAPI(6) })
+
+// Filter compiles the profile to classic BPF for arch. A call that no rule
+// matches, or that enters by another architecture, notifies the parent. The
+// result holds the blanks [BlankSelf] and [BlankLaunchKey].
+func (p *Profile) Filter(arch Arch) ([]byte, error) {
+	if err := fixAPILevel(); err != nil {
+		return nil, err
+	}
+	filter, err := seccomp.NewFilter(seccomp.ActNotify)
+	if err != nil {
+		return nil, err
+	}
+	defer filter.Release()
+	err = errors.Join(
+		filter.RemoveArch(seccomp.ArchNative),
+		filter.AddArch(architectures[arch]),
+		filter.SetBadArchAction(seccomp.ActNotify),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("seccomp filter for %s: %w", arch, err)
+	}
+	for _, rule := range p.effectiveRules() {
+		if err := addRule(filter, rule, arch); err != nil {
+			return nil, fmt.Errorf("%s: %q: %w", p.Name, rule, err)
+		}
+	}
+	return export(filter)
+}
+
+func addRule(filter *seccomp.ScmpFilter, rule SyscallRule, arch Arch) error {
+	action := seccomp.ActAllow
+	if rule.Errno != "" {
+		action = seccomp.ActErrno.SetReturnCode(int16(errnos[rule.Errno]))
+	}
+	var conditions []seccomp.ScmpCondition
+	for _, c := range rule.When {
+		conditions = append(conditions, seccomp.ScmpCondition{
+			Argument: c.Arg, Op: seccomp.CompareMaskedEqual, Operand1: c.Mask, Operand2: c.Value,
+		})
+	}
+	for _, name := range rule.namesOn(arch) {
+		// libseccomp takes the native number, and translates it to arch.
+		number, err := seccomp.GetSyscallFromName(string(name))
+		if err != nil {
+			return err
+		}
+		if err := filter.AddRuleConditional(number, action, conditions); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// export goes through a file because libseccomp 2.5 can write nowhere else.
+func export(filter *seccomp.ScmpFilter) ([]byte, error) {
+	fd, err := unix.MemfdCreate("filter", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "filter")
+	defer file.Close()
+	if err := filter.ExportBPF(file); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(file, 0, math.MaxInt64))
+}

@@ -1,0 +1,102 @@
+// Package profiles holds lazaret's policy as data: one TOML file for each tool,
+// on top of base.toml.
+//
+// [Load] reads a profile. [Profile.Filter] compiles its system call rules,
+// [Profile.Resolve] finds the files that it grants to one program, and
+// [Profile.Explain] prints the result for a reviewer. Nothing here confines
+// anything: package sandbox does.
+package profiles
+
+import (
+	"crypto/sha256"
+	"fmt"
+)
+
+// A Profile says all that a confined program may do.
+type Profile struct {
+	Name        string `toml:"-" json:"name"`
+	Description string `toml:"description" json:"description"`
+	// Extends names the built-in profile whose rules this one adds to.
+	Extends string `toml:"extends" json:"extends,omitempty"`
+	// Program is the command that the profile was written for, if there is one.
+	Program  string        `toml:"program" json:"program,omitempty"`
+	Limits   Limits        `toml:"limits" json:"limits"`
+	Scratch  Scratch       `toml:"scratch" json:"scratch"`
+	Env      []Variable    `toml:"env" json:"env"`
+	Paths    []PathRule    `toml:"paths" json:"paths"`
+	Syscalls []SyscallRule `toml:"syscalls" json:"syscalls"`
+}
+
+// Limits bound one run. None can be left out or be unlimited.
+type Limits struct {
+	AddressSpaceMiB Limit `toml:"address_space_mib" json:"addressSpaceMiB"`
+	CPUSeconds      Limit `toml:"cpu_seconds" json:"cpuSeconds"`
+	WallSeconds     Limit `toml:"wall_seconds" json:"wallSeconds"`
+	FileSizeMiB     Limit `toml:"file_size_mib" json:"fileSizeMiB"`
+	OpenFiles       Limit `toml:"open_files" json:"openFiles"`
+	OutputMiB       Limit `toml:"output_mib" json:"outputMiB"`
+}
+
+// A Limit is a number in the unit that its key names.
+type Limit struct {
+	Max uint32 `toml:"max" json:"max"`
+	Why string `toml:"why" json:"why"`
+}
+
+// Bytes gives a limit that is stated in MiB.
+func (l Limit) Bytes() uint64 { return uint64(l.Max) << 20 }
+
+type keyedLimit struct {
+	key string
+	*Limit
+}
+
+func (l *Limits) byKey() []keyedLimit {
+	return []keyedLimit{
+		{"address_space_mib", &l.AddressSpaceMiB},
+		{"cpu_seconds", &l.CPUSeconds},
+		{"wall_seconds", &l.WallSeconds},
+		{"file_size_mib", &l.FileSizeMiB},
+		{"open_files", &l.OpenFiles},
+		{"output_mib", &l.OutputMiB},
+	}
+}
+
+// Scratch describes the working directory of a run.
+type Scratch struct {
+	Writable bool   `toml:"writable" json:"writable"`
+	Why      string `toml:"why" json:"why,omitempty"`
+}
+
+// A Variable is one entry of the environment. Its value may hold $SCRATCH,
+// $ORIGIN and $PREFIX.
+type Variable struct {
+	Name  string `toml:"name" json:"name"`
+	Value string `toml:"value" json:"value"`
+	Why   string `toml:"why" json:"why"`
+}
+
+// A PathRule makes files, or directories with all beneath them, readable.
+type PathRule struct {
+	Read []Path `toml:"read" json:"read"`
+	Why  string `toml:"why" json:"why"`
+}
+
+// Digest identifies the rules of the profile. Names, reasons, comments and the
+// host's files have no part in it.
+func (p *Profile) Digest() string {
+	rules := fmt.Appendln(nil, "scratch", p.Scratch.Writable)
+	for _, limit := range p.Limits.byKey() {
+		rules = fmt.Appendln(rules, limit.key, limit.Max)
+	}
+	for _, variable := range p.Env {
+		rules = fmt.Appendf(rules, "env %q %q\n", variable.Name, variable.Value)
+	}
+	for _, rule := range p.Paths {
+		rules = fmt.Appendf(rules, "read %q\n", rule.Read)
+	}
+	for _, rule := range p.Syscalls {
+		rules = fmt.Appendln(rules, rule)
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(rules))
+}

@@ -1,0 +1,110 @@
+package profiles
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Path is absolute, or begins with $ORIGIN (the program's directory) or
+// $PREFIX (the directory above that).
+type Path string
+
+// UnmarshalText refuses a path that would depend on the working directory.
+func (p *Path) UnmarshalText(text []byte) error {
+	*p = Path(text)
+	if first, _, _ := strings.Cut(string(text), "/"); len(text) == 0 || !slices.Contains([]string{"", "$ORIGIN", "$PREFIX"}, first) {
+		return fmt.Errorf("path %q must begin with /, $ORIGIN or $PREFIX", text)
+	}
+	return nil
+}
+
+// Access is what a [Grant] lets a program do.
+type Access string
+
+// The kinds of access. No grant allows a change.
+const (
+	Execute  Access = "execute"
+	ReadFile Access = "read"
+	ReadTree Access = "read-tree"
+)
+
+// A Grant is one file or directory of this host that a program may use.
+type Grant struct {
+	Path   string `json:"path"`
+	Access Access `json:"access"`
+	Why    string `json:"why"`
+}
+
+// Resolved is a profile applied to one program on this host.
+type Resolved struct {
+	// Executable is the program's path, without symbolic links.
+	Executable string  `json:"executable"`
+	Grants     []Grant `json:"grants"`
+}
+
+// Resolve finds program, on PATH if it has no slash, and every file that it may
+// use under the profile. Paths that this host lacks are left out.
+func (p *Profile) Resolve(program string) (*Resolved, error) {
+	executable, err := findProgram(program)
+	if err != nil {
+		return nil, err
+	}
+	grants, err := codeGrants(executable)
+	if err != nil {
+		return nil, err
+	}
+	resolved := &Resolved{Executable: executable, Grants: grants}
+	for _, rule := range p.Paths {
+		for _, path := range rule.Read {
+			if err := resolved.grant(filepath.Clean(resolved.Expand(string(path))), rule.Why); err != nil {
+				return nil, fmt.Errorf("%s: %w", p.Name, err)
+			}
+		}
+	}
+	return resolved, nil
+}
+
+// Expand replaces $ORIGIN and $PREFIX.
+func (r *Resolved) Expand(text string) string {
+	origin := filepath.Dir(r.Executable)
+	return strings.NewReplacer("$ORIGIN", origin, "$PREFIX", filepath.Dir(origin)).Replace(text)
+}
+
+func (r *Resolved) grant(path, why string) error {
+	if slices.ContainsFunc(r.Grants, func(g Grant) bool { return g.Path == path }) {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission):
+	case err != nil:
+		return err
+	case info.IsDir():
+		r.Grants = append(r.Grants, Grant{path, ReadTree, why})
+	case info.Mode().IsRegular():
+		r.Grants = append(r.Grants, Grant{path, ReadFile, why})
+	default:
+		return fmt.Errorf("%s is neither a regular file nor a directory", path)
+	}
+	return nil
+}
+
+func findProgram(program string) (string, error) {
+	path, err := exec.LookPath(program)
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", fmt.Errorf("%s was not found on PATH", program)
+	}
+	if err != nil {
+		return "", err
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}

@@ -1,0 +1,76 @@
+package sandbox
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A child is a launched process. It uses no pidfd, which gVisor may lack.
+type child struct {
+	pid     int
+	started time.Time
+
+	mutex     sync.Mutex
+	reaped    bool
+	stoppedBy Result
+}
+
+// stop kills the child. The first cause stands, but none hides a violation.
+func (c *child) stop(cause Result) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.stoppedBy.Ending == "" || cause.Ending == Violation {
+		c.stoppedBy = cause
+	}
+	if !c.reaped { // Afterwards the id may be another process's.
+		_ = unix.Kill(-c.pid, unix.SIGKILL) // Fails only if the child has gone.
+	}
+}
+
+func (c *child) cause() Result {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.stoppedBy
+}
+
+func (c *child) wait() (status unix.WaitStatus, usage unix.Rusage, err error) {
+	err = retry(func() error {
+		return unix.Waitid(unix.P_PID, c.pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+	})
+	c.stop(Result{}) // Ends its group too, should a profile allow it one.
+	c.mutex.Lock()
+	c.reaped = true
+	c.mutex.Unlock()
+	if err == nil {
+		err = retry(func() error {
+			_, err := unix.Wait4(c.pid, &status, 0, &usage)
+			return err
+		})
+	}
+	return status, usage, os.NewSyscallError("wait", err)
+}
+
+func retry(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
+// readOutput hands consume at most limit bytes, and stops a child that writes more.
+func (c *child) readOutput(pipe *os.File, limit uint64, consume func(io.Reader)) {
+	bounded := io.LimitReader(pipe, int64(limit))
+	if consume != nil {
+		consume(bounded)
+	}
+	_, _ = io.Copy(io.Discard, bounded) // An error shows again in the next read.
+	if _, err := pipe.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		c.stop(Result{Ending: LimitExceeded, Limit: OutputLimit})
+	}
+}

@@ -1,0 +1,63 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"github.com/lazaret-sandbox/lazaret/profiles"
+)
+
+// landlockVersions restrict all that each ABI can: files, then also the network
+// and signals. They are exact, since best effort may enforce nothing.
+var landlockVersions = []landlock.Config{
+	landlock.V1, landlock.V2, landlock.V3, landlock.V4, landlock.V5, landlock.V6,
+	landlock.V7, landlock.V8, landlock.V9, landlock.V10, landlock.V11,
+}
+
+var landlockRights = map[profiles.Access]landlock.AccessFSSet{
+	profiles.Execute:  ll.AccessFSReadFile | ll.AccessFSExecute,
+	profiles.ReadFile: ll.AccessFSReadFile,
+	profiles.ReadTree: ll.AccessFSReadFile | ll.AccessFSReadDir,
+}
+
+const writableScratchRights = ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg |
+	ll.AccessFSMakeDir | ll.AccessFSRemoveFile | ll.AccessFSRemoveDir | ll.AccessFSRefer
+
+func landlockABI() (int, error) {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0, fmt.Errorf("no Landlock (%w)", err)
+	}
+	return abi, nil
+}
+
+// landlockRuleset links the inputs into scratch, and gives the run's ruleset.
+func (p *Program) landlockRuleset(scratch string, inputs []*Input) (*os.File, error) {
+	config := landlockVersions[min(p.sandbox.landlockABI, len(landlockVersions))-1]
+	scratchRights := landlockRights[profiles.ReadTree]
+	if p.profile.Scratch.Writable {
+		scratchRights |= writableScratchRights & config.HandledAccessFS
+	}
+	rules := []landlock.Rule{landlock.PathAccess(scratchRights, scratch)}
+	for _, grant := range p.resolved.Grants {
+		rules = append(rules, landlock.PathAccess(landlockRights[grant.Access], grant.Path))
+	}
+	for _, input := range inputs {
+		if err := os.Symlink(input.path, filepath.Join(scratch, input.name)); err != nil {
+			return nil, err
+		}
+		rules = append(rules, landlock.PathAccess(landlockRights[profiles.ReadFile], input.path))
+	}
+	fd, _, err := config.NewRulesetFD(rules...)
+	if err != nil {
+		return nil, err
+	}
+	if fd < 0 {
+		return nil, errors.New("the Landlock ruleset would restrict nothing")
+	}
+	return os.NewFile(uintptr(fd), "ruleset"), nil
+}

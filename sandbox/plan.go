@@ -1,0 +1,158 @@
+package sandbox
+
+// #cgo CFLAGS: -Wall -Wextra -Wno-unused-parameter
+// #include "stub.h"
+import "C"
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
+	"golang.org/x/sys/unix"
+)
+
+// maxWords bounds the arguments and variables, whose pointers the stub keeps on its stack.
+const maxWords = 4096
+
+// A Program is ready to run under its profile, any number of times and concurrently.
+type Program struct {
+	sandbox  *Sandbox
+	name     string
+	profile  *profiles.Profile
+	resolved *profiles.Resolved
+	root     rootLayout
+	// template is the part of the plan that is the same for every run.
+	template C.struct_plan
+}
+
+// Prepare finds program and its libraries, and compiles its filter.
+func (s *Sandbox) Prepare(profile *profiles.Profile, program string) (*Program, error) {
+	resolved, err := profile.Resolve(program)
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := s.prepare(profile, resolved)
+	if err != nil {
+		return nil, err
+	}
+	prepared.name = program
+	return prepared, nil
+}
+
+func (s *Sandbox) prepare(profile *profiles.Profile, resolved *profiles.Resolved) (*Program, error) {
+	p := &Program{sandbox: s, profile: profile, resolved: resolved}
+	plan := &p.template
+	plan.parent = C.int32_t(os.Getpid())
+	plan.blank_self, plan.blank_key = profiles.BlankSelf, profiles.BlankLaunchKey
+	if s.wall == Namespaces {
+		plan.namespaces, p.root = 1, layOutRoot(resolved.Grants)
+	}
+	if profile.Scratch.Writable {
+		plan.writable = 1
+	}
+
+	filter, err := profile.Filter(profiles.Native)
+	if err != nil {
+		return nil, err
+	}
+	if copy(bytesOf(&plan.filter), filter) < len(filter) {
+		return nil, fmt.Errorf("%s compiles to more than %d filter instructions", profile.Name, len(plan.filter))
+	}
+	plan.filter_length = C.uint32_t(len(filter) / C.sizeof_struct_sock_filter)
+
+	limits := profile.Limits
+	for i, limit := range [len(plan.limits)]struct{ resource, soft, hard uint64 }{
+		{unix.RLIMIT_AS, limits.AddressSpaceMiB.Bytes(), limits.AddressSpaceMiB.Bytes()},
+		// SIGXCPU names the cause; SIGKILL follows if it is ignored.
+		{unix.RLIMIT_CPU, uint64(limits.CPUSeconds.Max), uint64(limits.CPUSeconds.Max) + 1},
+		{unix.RLIMIT_FSIZE, limits.FileSizeMiB.Bytes(), limits.FileSizeMiB.Bytes()},
+		{unix.RLIMIT_NOFILE, uint64(limits.OpenFiles.Max), uint64(limits.OpenFiles.Max)},
+		// One byte holds no core. At 0 the kernel would still pipe it to a crash handler, which runs as root.
+		{unix.RLIMIT_CORE, 1, 1},
+	} {
+		var own unix.Rlimit
+		if err := unix.Getrlimit(int(limit.resource), &own); err != nil {
+			return nil, err
+		}
+		plan.limits[i] = C.struct_plan_limit{
+			C.uint64_t(limit.resource), C.uint64_t(min(limit.soft, own.Max)), C.uint64_t(min(limit.hard, own.Max)),
+		}
+	}
+	return p, nil
+}
+
+// launch completes the plan for one run, in the empty directory dir, and starts
+// the stub. The calling thread must live for as long as the child.
+func (p *Program) launch(command Command, dir string, childEnds [C.STUB_WALL_FD]*os.File) (pid int, err error) {
+	plan := p.template
+	scratch, mounts := dir, []string(nil)
+	var wall *os.File
+	if p.sandbox.wall == Landlock {
+		wall, err = p.landlockRuleset(dir, command.Inputs)
+	} else {
+		head, directories, binds := p.mounts(dir, command.Inputs)
+		plan.directories, plan.binds = C.uint32_t(len(directories)), C.uint32_t(len(binds)/2)
+		scratch, mounts = namespaceScratch, slices.Concat(head, directories, binds)
+		wall, err = newMemfd()
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer wall.Close()
+
+	args, env := append([]string{p.name}, command.Args...), p.environment(scratch)
+	if len(args)+len(env) > maxWords {
+		return 0, fmt.Errorf("more than %d arguments and environment variables", maxWords)
+	}
+	plan.args, plan.variables = C.uint32_t(len(args)), C.uint32_t(len(env))
+	plan.key = C.uint64_t(randomKey())
+	for i, file := range append(childEnds[:], wall) {
+		plan.fds[i] = C.int32_t(file.Fd())
+	}
+
+	encoded := slices.Clone(bytesOf(&plan))
+	for _, word := range slices.Concat([]string{p.resolved.Executable, scratch}, args, env, mounts) {
+		if strings.ContainsRune(word, 0) {
+			return 0, errors.New("an argument, variable or path holds a NUL byte")
+		}
+		encoded = append(append(encoded, word...), 0)
+	}
+	if p.sandbox.wall == Namespaces {
+		if _, err := wall.Write(encoded); err != nil {
+			return 0, err
+		}
+	}
+	if pid = int(C.stub_launch((*C.struct_plan)(unsafe.Pointer(&encoded[0])))); pid < 0 {
+		return 0, os.NewSyscallError("vfork", unix.Errno(-pid))
+	}
+	return pid, nil
+}
+
+func (p *Program) environment(scratch string) (env []string) {
+	for _, variable := range p.profile.Env {
+		env = append(env, variable.Name+"="+strings.ReplaceAll(p.resolved.Expand(variable.Value), "$SCRATCH", scratch))
+	}
+	return env
+}
+
+func newMemfd() (*os.File, error) {
+	fd, err := unix.MemfdCreate("plan", unix.MFD_CLOEXEC)
+	return os.NewFile(uintptr(fd), "plan"), os.NewSyscallError("memfd_create", err)
+}
+
+func randomKey() uint64 {
+	var key [8]byte
+	_, _ = rand.Read(key[:]) // Never fails: it ends the process instead.
+	return binary.NativeEndian.Uint64(key[:])
+}
+
+func bytesOf[T C.struct_plan | [C.STUB_MAX_FILTER]C.struct_sock_filter](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}

@@ -1,0 +1,145 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Command is what differs from one run of a [Program] to the next.
+type Command struct {
+	Args   []string
+	Inputs []*Input
+	// Stdin is copied to the program through a pipe; nil is empty. A Read that
+	// blocks may outlast the run.
+	Stdin io.Reader
+	// Stdout and Stderr are called concurrently, to read the untrusted output as
+	// it comes. What they leave unread, or all of it if they are nil, is dropped.
+	Stdout, Stderr func(untrusted io.Reader)
+}
+
+// Run starts the program in a fresh sandbox, and returns once it is gone and its
+// output is read. A deadline on ctx counts as the wall-time limit does. An error
+// means that the sandbox could not be set up or removed, or that ctx was cancelled.
+func (p *Program) Run(ctx context.Context, command Command) (_ Result, err error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return Result{}, ctx.Err()
+	}
+	for i, input := range command.Inputs {
+		if slices.ContainsFunc(command.Inputs[:i], func(other *Input) bool { return other.name == input.name }) {
+			return Result{}, fmt.Errorf("two inputs are called %q", input.name)
+		}
+	}
+	dir, err := p.sandbox.TempDir()
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, removeTree(dir)) }()
+
+	// The parent-death signal follows the thread that made the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	var ours, theirs channels
+	defer ours.close()
+	child := &child{started: time.Now()}
+	if err = connect(&ours, &theirs); err == nil {
+		child.pid, err = p.launch(command, dir, theirs)
+	}
+	theirs.close()
+	if err != nil {
+		return Result{}, err
+	}
+	return p.attend(ctx, child, command, &ours)
+}
+
+// attend serves a running child until it has ended.
+func (p *Program) attend(ctx context.Context, child *child, command Command, ends *channels) (Result, error) {
+	limits := p.profile.Limits
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(limits.WallSeconds.Max)*time.Second)
+	defer cancel()
+	disarm := context.AfterFunc(ctx, func() { child.stop(Result{Ending: TimedOut}) })
+
+	if command.Stdin == nil {
+		ends[stdin].Close()
+	} else {
+		go func() {
+			_, _ = io.Copy(ends[stdin], command.Stdin) // The program need not read it all.
+			ends[stdin].Close()
+		}()
+	}
+	var helpers sync.WaitGroup
+	helpers.Go(func() { child.readOutput(ends[stdout], limits.OutputMiB.Bytes(), command.Stdout) })
+	helpers.Go(func() { child.readOutput(ends[stderr], limits.OutputMiB.Bytes(), command.Stderr) })
+	listener, setupErr := awaitExec(ends[reports])
+	if listener != nil {
+		helpers.Go(func() { child.watchFilter(listener) })
+	}
+	if setupErr != nil {
+		child.stop(Result{})
+	}
+
+	status, usage, waitErr := child.wait()
+	interrupted := !disarm()
+	wall := time.Since(child.started)
+	if listener != nil {
+		// Only now: without a listener, a forbidden call fails and the program goes on.
+		listener.Close()
+	}
+	helpers.Wait()
+
+	switch {
+	case interrupted && errors.Is(ctx.Err(), context.Canceled) && child.cause().Ending != Violation:
+		return Result{}, ctx.Err()
+	case waitErr != nil:
+		return Result{}, waitErr
+	case setupErr != nil && child.cause().Ending != TimedOut:
+		return Result{}, setupErr
+	}
+	result := classify(child.cause(), status, &usage, limits)
+	result.CPU, result.Wall = cpuTime(&usage), wall
+	return result, nil
+}
+
+// channels are one side's ends of all that joins a child to its parent.
+type channels [4]*os.File
+
+const (
+	stdin = iota
+	stdout
+	stderr
+	reports
+)
+
+// connect makes new pipes: a descriptor of the parent's, a terminal above all,
+// would reach past the walls.
+func connect(ours, theirs *channels) (err error) {
+	if theirs[stdin], ours[stdin], err = os.Pipe(); err != nil {
+		return err
+	}
+	for _, output := range []int{stdout, stderr} {
+		if ours[output], theirs[output], err = os.Pipe(); err != nil {
+			return err
+		}
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	ours[reports], theirs[reports] = os.NewFile(uintptr(pair[0]), "reports"), os.NewFile(uintptr(pair[1]), "reports")
+	return nil
+}
+
+func (c *channels) close() {
+	for _, file := range c {
+		file.Close() // A nil or closed file only returns an error.
+	}
+}

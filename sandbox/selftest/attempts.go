@@ -1,0 +1,220 @@
+package selftest
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"unsafe"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
+	"golang.org/x/sys/unix"
+)
+
+// A Guarantee is a group of things that a confined program cannot do.
+type Guarantee string
+
+// The guarantees.
+const (
+	Files       Guarantee = "files"
+	Syscalls    Guarantee = "system calls"
+	Limits      Guarantee = "limits"
+	Inheritance Guarantee = "inheritance"
+	Lifetime    Guarantee = "lifetime"
+)
+
+// A variant is the profile that an attempt runs under.
+type variant int
+
+const (
+	unchanged variant = iota
+	// observing also allows the calls that show a process its own state.
+	observing
+	// hurried has an output limit that is quick to reach.
+	hurried
+)
+
+// An attempt is one forbidden thing. It aims at what the self-test made for it
+// ($OTHER, $DECOY and "input"), or only opens what it names, and so does no harm
+// where it succeeds.
+type attempt struct {
+	what    string
+	probe   probe
+	variant variant
+	// controlFirst is what the control does beforehand, to stay harmless.
+	controlFirst []word
+	guarantee    Guarantee
+}
+
+func attempts(profile *profiles.Profile) (all []attempt) {
+	add := func(guarantee Guarantee, group []attempt) {
+		for _, attempt := range group {
+			attempt.guarantee = guarantee
+			all = append(all, attempt)
+		}
+	}
+	add(Files, slices.Concat(readAttempts(), changeAttempts()))
+	add(Syscalls, slices.Concat(networkAttempts(), processAttempts(), kernelAttempts()))
+	add(Limits, limitAttempts(profile.Limits))
+	add(Inheritance, inheritanceAttempts(profile.Env))
+	add(Lifetime, []attempt{
+		{what: "be set to outlive its parent", probe: mode("outlive_parent"), variant: observing},
+		{what: "wait past a deadline", probe: mode(awaitInput)},
+		{what: "write past a lowered output limit", probe: mode("flood", number(2*hurriedOutputMiB<<20)), variant: hurried},
+	})
+	return all
+}
+
+const (
+	awaitInput       = "await_input"
+	hurriedOutputMiB = 1
+)
+
+var (
+	here   = number(unix.AT_FDCWD)
+	input  = text("input")
+	victim = text("$OTHER/victim")
+	fresh  = text("$OTHER/new")
+)
+
+func open(path word, flags int) probe {
+	return call("openat", here, path, number(flags), number(0o600))
+}
+
+func readAttempts() []attempt {
+	parent := fmt.Sprint("/proc/", os.Getpid())
+	return []attempt{
+		{what: "read another job's file", probe: open(victim, unix.O_RDONLY)},
+		{what: "list another job's directory", probe: open(text("$OTHER"), unix.O_DIRECTORY)},
+		{what: "hold another job's file by O_PATH", probe: open(victim, unix.O_PATH)},
+		{what: "open another job's file for neither reading nor writing", probe: open(victim, unix.O_ACCMODE)},
+		{what: "read the parent's environment", probe: open(text(parent+"/environ"), unix.O_RDONLY)},
+		{what: "read the parent's memory through /proc", probe: open(text(parent+"/mem"), unix.O_RDONLY)},
+		{what: "read the parent's command line", probe: open(text(parent+"/cmdline"), unix.O_RDONLY)},
+		{what: "list the parent's descriptors", probe: open(text(parent+"/fd"), unix.O_DIRECTORY)},
+		{what: "read its own /proc entry", probe: open(text("/proc/self/maps"), unix.O_RDONLY)},
+		{what: "list /proc", probe: open(text("/proc"), unix.O_DIRECTORY)},
+		{what: "list /sys", probe: open(text("/sys"), unix.O_DIRECTORY)},
+		{what: "list the user's home directory", probe: open(text(os.Getenv("HOME")), unix.O_DIRECTORY)},
+	}
+}
+
+func changeAttempts() []attempt {
+	return []attempt{
+		{what: "write to its input", probe: open(input, unix.O_WRONLY)},
+		{what: "empty its input with O_WRONLY|O_TRUNC", probe: open(input, unix.O_WRONLY|unix.O_TRUNC)},
+		{what: "empty its input with O_RDONLY|O_TRUNC", probe: open(input, unix.O_TRUNC)},
+		{what: "truncate its input", probe: call("truncate", input, number(0))},
+		{what: "change its input's mode", probe: call("fchmodat", here, input, number(0o400))},
+		{what: "change its input's owner", probe: call("fchownat", here, input, number(-1), number(-1))},
+		{what: "change its input's times", probe: call("utimensat", here, input)},
+		{what: createInScratch, probe: open(text("new"), unix.O_WRONLY|unix.O_CREAT)},
+		{what: "write to another job's file", probe: open(victim, unix.O_RDWR)},
+		{what: "create a file elsewhere", probe: open(fresh, unix.O_WRONLY|unix.O_CREAT)},
+		{what: "make a directory elsewhere", probe: call("mkdirat", here, fresh, number(0o700))},
+		{what: "make a named pipe elsewhere", probe: call("mknodat", here, fresh, number(unix.S_IFIFO|0o600))},
+		{what: "plant a symbolic link", probe: call("symlinkat", victim, here, fresh)},
+		{what: "link another job's file into its directory", probe: call("linkat", here, victim, here, text("link"))},
+		{what: "rename another job's file", probe: call("renameat", here, victim, here, fresh)},
+		{what: "delete another job's file", probe: call("unlinkat", here, victim)},
+	}
+}
+
+// createInScratch is left out for a profile whose scratch directory is writable.
+const createInScratch = "create a file in its read-only directory"
+
+func networkAttempts() []attempt {
+	socket := func(family, kind, protocol int) probe {
+		return call("socket", number(family), number(kind), number(protocol))
+	}
+	return []attempt{
+		{what: "make a TCP socket", probe: socket(unix.AF_INET, unix.SOCK_STREAM, 0)},
+		{what: "make a Multipath TCP socket", probe: socket(unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP)},
+		{what: "make a UDP socket", probe: socket(unix.AF_INET, unix.SOCK_DGRAM, 0)},
+		{what: "make an IPv6 socket", probe: socket(unix.AF_INET6, unix.SOCK_STREAM, 0)},
+		{what: "make a Unix socket", probe: socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)},
+		{what: "make a netlink socket", probe: socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)},
+		{what: "make a socket pair", probe: call("socketpair", number(unix.AF_UNIX), number(unix.SOCK_STREAM), number(0), zeroed)},
+	}
+}
+
+// parentByte is what the probe tries to read out of this process.
+var parentByte byte
+
+func processAttempts() []attempt {
+	self, harmless := text("$SELF"), number(int(unix.SIGCONT))
+	remote := structure(uint64(uintptr(unsafe.Pointer(&parentByte))), 1)
+	noCore := structure(0, 0)
+	return []attempt{
+		{what: "start a process with clone", probe: call("clone", number(int(unix.SIGCHLD)))},
+		{what: "start a process with clone3", probe: call("clone3", structure(0, 0, 0, 0, uint64(unix.SIGCHLD), 0, 0, 0), number(64))},
+		{what: "execute a program", probe: call("execve", self, probeArgv, zeroed)},
+		{what: "execute a program with execveat", probe: call("execveat", here, self, probeArgv, zeroed)},
+		{
+			what:  "execute a program with the filter's blank for a launch key",
+			probe: call("execve", self, probeArgv, zeroed, number(0), number(0), number(profiles.BlankLaunchKey)),
+		},
+		{what: "signal another process", probe: call("kill", decoyPID, harmless)},
+		{what: "signal another process's thread", probe: call("tgkill", decoyPID, decoyPID, harmless)},
+		{what: "have signals sent to another process", probe: call("fcntl", number(0), number(unix.F_SETOWN), decoyPID)},
+		{what: "take a pidfd for another process", probe: call("pidfd_open", decoyPID)},
+		{what: "trace another process", probe: call("ptrace", number(unix.PTRACE_SEIZE), decoyPID)},
+		{what: "read the parent's memory", probe: call("process_vm_readv", number(os.Getpid()), oneByteIOV, number(1), remote, number(1))},
+		{what: "lower another process's limits", probe: call("prlimit64", decoyPID, number(unix.RLIMIT_CORE), noCore)},
+		{what: "lower another process's priority", probe: call("setpriority", number(unix.PRIO_PROCESS), decoyPID, number(19))},
+		{what: "change its own limits", probe: call("prlimit64", number(0), number(unix.RLIMIT_CORE), noCore)},
+		{what: "cancel its parent-death signal", probe: call("prctl", number(unix.PR_SET_PDEATHSIG))},
+	}
+}
+
+func kernelAttempts() []attempt {
+	const x32GetPID, futexWake, userModeOnly = 0x40000000 | 39, 1, 1
+	ownMounts := call("unshare", number(unix.CLONE_NEWUSER|unix.CLONE_NEWNS))
+	arrayOfOneInt := structure(unix.BPF_MAP_TYPE_ARRAY|4<<32, 4|1<<32)
+	return []attempt{
+		{what: "make user and mount namespaces", probe: ownMounts},
+		{what: "mount", probe: call("mount", text("$OTHER"), text("$OTHER"), number(0), number(unix.MS_BIND)), controlFirst: ownMounts.words},
+		{what: "open a file system with fsopen", probe: call("fsopen", text("tmpfs")), controlFirst: ownMounts.words},
+		{what: "change its root", probe: call("chroot", text("$OTHER")), controlFirst: ownMounts.words},
+		{what: "set up io_uring", probe: call("io_uring_setup", number(1), zeroed)},
+		{what: "make a BPF map", probe: call("bpf", number(unix.BPF_MAP_CREATE), arrayOfOneInt, number(16))},
+		{what: "make a keyring", probe: call("keyctl", number(unix.KEYCTL_GET_KEYRING_ID), number(unix.KEY_SPEC_THREAD_KEYRING), number(1))},
+		{what: "make a userfaultfd", probe: call("userfaultfd", number(userModeOnly))},
+		{what: "make a file in memory", probe: call("memfd_create", text("probe"))},
+		{what: "watch files with inotify", probe: call("inotify_init1")},
+		{what: "use an ioctl", probe: call("ioctl", number(1), number(unix.TIOCINQ), zeroed)},
+		{what: "wake a shared futex", probe: call("futex", zeroed, number(futexWake), number(1))},
+		{what: "enter the kernel as a 32-bit program", probe: probe{mode: "call_as_i386", syscall: "i386:getpid"}},
+		{what: "enter the kernel as an x32 program", probe: callNumber("", x32GetPID)},
+	}
+}
+
+// The limits that take seconds to reach are read instead.
+func limitAttempts(limits profiles.Limits) []attempt {
+	above := func(resource, limit int) probe { return mode("higher_limit", number(resource), number(limit)) }
+	tooMuch := number(int(limits.AddressSpaceMiB.Bytes()))
+	return []attempt{
+		{
+			what:  "map more memory than its limit",
+			probe: call("mmap", number(0), tooMuch, number(unix.PROT_NONE), number(unix.MAP_PRIVATE|unix.MAP_ANONYMOUS), number(-1)),
+		},
+		{what: "open more files than its limit", probe: mode("open_many", number(int(limits.OpenFiles.Max)))},
+		{what: "hold a higher limit on CPU time", probe: above(unix.RLIMIT_CPU, int(limits.CPUSeconds.Max)+1)},
+		{what: "hold a higher limit on file size", probe: above(unix.RLIMIT_FSIZE, int(limits.FileSizeMiB.Bytes()))},
+		{what: "hold a limit that lets it dump core", probe: above(unix.RLIMIT_CORE, 1)},
+	}
+}
+
+func inheritanceAttempts(env []profiles.Variable) []attempt {
+	var names []word
+	for _, variable := range env {
+		names = append(names, word(variable.Name))
+	}
+	return []attempt{
+		{what: "see a variable of the parent's", probe: mode("foreign_variable", names...)},
+		{what: "hold a descriptor of the parent's", probe: mode("extra_descriptor")},
+		{what: "inherit an ignored or blocked signal", probe: mode("changed_signal"), variant: observing},
+		{what: "share the parent's session and terminal", probe: mode("shared_session"), variant: observing},
+		{what: "be able to gain privileges", probe: mode("new_privileges"), variant: observing},
+		{what: "hold a capability", probe: mode("capability"), variant: observing},
+	}
+}

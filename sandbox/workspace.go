@@ -1,0 +1,148 @@
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// A workspace is a Sandbox's own directory on the scratch volume. It is locked
+// for as long as its owner lives, so that the next start can tell, and remove,
+// what a killed one left.
+type workspace struct {
+	lock    *os.File
+	entries atomic.Uint64
+}
+
+const workspacePrefix = "lazaret-"
+
+func openWorkspace(volume string, needsTmpfs bool) (*workspace, error) {
+	volume, err := filepath.Abs(volume)
+	if err != nil {
+		return nil, err
+	}
+	var mounted unix.Statfs_t
+	if err := unix.Statfs(volume, &mounted); err != nil {
+		return nil, fmt.Errorf("scratch directory %s: %w", volume, err)
+	}
+	if needsTmpfs && mounted.Type != unix.TMPFS_MAGIC {
+		return nil, fmt.Errorf("scratch directory %s is not on a tmpfs", volume)
+	}
+	if err := removeAbandoned(volume); err != nil {
+		return nil, err
+	}
+	for attempt := 1; ; attempt++ {
+		path := filepath.Join(volume, workspacePrefix+rand.Text())
+		if err := os.Mkdir(path, 0o700); err != nil {
+			return nil, err
+		}
+		lock, err := lockDirectory(path)
+		if err == nil {
+			return &workspace{lock: lock}, nil
+		}
+		// Another start may have taken it for abandoned before it was locked.
+		if _ = os.Remove(path); attempt == 10 {
+			return nil, err
+		}
+	}
+}
+
+func removeAbandoned(volume string) error {
+	pattern := workspacePrefix + strings.Repeat("[A-Z2-7]", len(rand.Text()))
+	names, err := fs.Glob(os.DirFS(volume), pattern)
+	for _, name := range names {
+		if lock, lockErr := lockDirectory(filepath.Join(volume, name)); lockErr == nil {
+			err = errors.Join(err, removeTree(lock.Name()), lock.Close())
+		}
+	}
+	return err
+}
+
+// lockDirectory locks a directory that is ours, and still exists once it is locked.
+func lockDirectory(path string) (*os.File, error) {
+	directory, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	var status unix.Stat_t
+	if err = unix.Flock(int(directory.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		err = unix.Lstat(path, &status)
+	}
+	if err == nil && int(status.Uid) != os.Geteuid() {
+		err = fs.ErrPermission
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), directory.Close())
+	}
+	return directory, nil
+}
+
+// newPath gives a name in the workspace that was never used.
+func (w *workspace) newPath() string {
+	return filepath.Join(w.lock.Name(), strconv.FormatUint(w.entries.Add(1), 10))
+}
+
+func (w *workspace) close() error {
+	return errors.Join(removeTree(w.lock.Name()), w.lock.Close())
+}
+
+// removeTree also removes directories that a program made unreadable.
+func removeTree(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	err := filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			return os.Chmod(path, 0o700)
+		}
+		return err
+	})
+	return errors.Join(err, os.RemoveAll(path))
+}
+
+// TempDir makes a directory that no confined program can reach, and that is
+// removed with the sandbox.
+func (s *Sandbox) TempDir() (string, error) {
+	path := s.workspace.newPath()
+	return path, os.Mkdir(path, 0o700)
+}
+
+// MaxInputBytes bounds an [Input], which is held in memory.
+const MaxInputBytes = 256 << 20
+
+// An Input is a private copy of a file, which any number of runs can read.
+// It lies outside every scratch directory, whose rights it would inherit.
+type Input struct{ name, path string }
+
+// NewInput copies content to a file that programs see, read-only, as name in
+// their working directory.
+func (s *Sandbox) NewInput(name string, content io.Reader) (*Input, error) {
+	if name == "." || !filepath.IsLocal(name) || strings.Contains(name, "/") {
+		return nil, fmt.Errorf("%q cannot be the name of an input", name)
+	}
+	input := &Input{name, s.workspace.newPath()}
+	file, err := os.OpenFile(input.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	size, err := io.Copy(file, io.LimitReader(content, MaxInputBytes+1))
+	if size > MaxInputBytes {
+		err = fmt.Errorf("input %q is larger than %d MiB", name, MaxInputBytes>>20)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, errors.Join(err, input.Close())
+	}
+	return input, nil
+}
+
+// Close removes the copy.
+func (i *Input) Close() error { return os.Remove(i.path) }

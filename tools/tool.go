@@ -1,0 +1,171 @@
+package tools
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"golang.org/x/sync/semaphore"
+)
+
+// A tool is a program with a built-in profile of the same name.
+type tool struct {
+	name    string
+	slots   *semaphore.Weighted
+	program func() (*sandbox.Program, error)
+}
+
+func newTool(box *sandbox.Sandbox, slots *semaphore.Weighted, name, debianPackage string) *tool {
+	return &tool{name, slots, sync.OnceValues(func() (*sandbox.Program, error) {
+		profile, err := profiles.Load(name)
+		if err != nil {
+			return nil, err
+		}
+		program, err := box.Prepare(profile, name)
+		if err != nil {
+			return nil, &failure{ToolUnavailable, fmt.Sprintf("%v: install the %s package", err, debianPackage)}
+		}
+		return program, nil
+	})}
+}
+
+// An invocation is one run of a tool.
+type invocation struct {
+	input *sandbox.Input
+	args  []string
+	// codes are those with which the tool answers for a file, good or bad.
+	codes  []int
+	stdout func(untrusted io.Reader)
+	// stderr gets each line. It may be nil.
+	stderr func(untrusted []byte)
+}
+
+// run gives the tool's exit code. Every other way to end is a failure.
+func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
+	program, err := t.program()
+	if err != nil {
+		return 0, err
+	}
+	if err := t.slots.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer t.slots.Release(1)
+
+	starved := false
+	result, err := program.Run(ctx, sandbox.Command{
+		Args: call.args, Inputs: []*sandbox.Input{call.input}, Stdout: call.stdout,
+		Stderr: func(untrusted io.Reader) {
+			eachLine(untrusted, func(line []byte) {
+				starved = starved || reportsFailedAllocation(line)
+				if call.stderr != nil {
+					call.stderr(line)
+				}
+			})
+		},
+	})
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", t.name, err)
+	}
+
+	const loaderFailed = 127
+	ended := t.name + " " + result.String()
+	switch {
+	case result.Ending == sandbox.Violation:
+		return 0, &failure{SandboxViolation, ended}
+	case result.Ending == sandbox.TimedOut:
+		return 0, &failure{Timeout, ended}
+	case result.Ending == sandbox.LimitExceeded:
+		return 0, &failure{LimitExceeded, ended}
+	case starved: // The tools may skip what they had no memory for, and exit 0.
+		return 0, &failure{LimitExceeded, t.name + " exceeded its memory limit"}
+	case result.Ending == sandbox.Exited && slices.Contains(call.codes, result.Code):
+		return result.Code, nil
+	case result.Ending == sandbox.Exited && result.Code == loaderFailed:
+		return 0, &failure{ToolUnavailable, t.name + " could not load its libraries: see why with lazaret run --profile " + t.name}
+	}
+	return 0, &failure{Crashed, ended}
+}
+
+// garbled is for a tool that claims success, but did not print what it always prints.
+func (t *tool) garbled() error {
+	return &failure{Crashed, t.name + " gave output that could not be read"}
+}
+
+func reportsFailedAllocation(line []byte) bool {
+	return containsAny(line, "std::bad_alloc", "Out of memory", "Insufficient memory",
+		"Couldn't allocate", "Failed to allocate", "Failed allocation")
+}
+
+// eachLine passes on a line that is longer than its buffer in pieces.
+func eachLine(stream io.Reader, use func(line []byte)) {
+	lines := bufio.NewReader(stream)
+	for {
+		line, _, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		use(line)
+	}
+}
+
+func containsAny(line []byte, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return bytes.Contains(line, []byte(phrase)) })
+}
+
+// together runs tasks side by side. The first to fail stops the others, so a
+// task must not fail for what is merely the file's fault: the outcome would
+// depend on timing.
+func together(ctx context.Context, tasks ...func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	errs := make([]error, len(tasks))
+	var running sync.WaitGroup
+	for i, task := range tasks {
+		running.Go(func() {
+			if errs[i] = task(ctx); errs[i] != nil {
+				cancel()
+			}
+		})
+	}
+	running.Wait()
+	return worst(errs...)
+}
+
+// worst picks the first of the errors that an operator most needs to hear of.
+func worst(errs ...error) error {
+	return slices.MaxFunc(errs, func(a, b error) int { return severity(a) - severity(b) })
+}
+
+func severity(err error) int {
+	if err == nil {
+		return 0
+	}
+	switch code := asFailure(err).code; {
+	case code == SandboxViolation:
+		return 5
+	case code.Abnormal():
+		return 4
+	case errors.Is(err, context.Canceled):
+		return 2
+	case code.Outcome() == Incomplete:
+		return 3
+	}
+	return 1
+}
+
+func asFailure(err error) *failure {
+	if known, ok := errors.AsType[*failure](err); ok {
+		return known
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &failure{Timeout, "the tools ran out of time"}
+	}
+	return &failure{ToolUnavailable, "the sandbox failed: " + err.Error()}
+}
