@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -22,6 +23,14 @@ type pageRange struct {
 	// undecodable says that a stream failed to decode, on whichever page.
 	undecodable bool
 	failed      bool
+}
+
+// append adds how the next pages went. As in one process, nothing counts after a failure.
+func (r *pageRange) append(next *pageRange) {
+	if !r.failed {
+		r.rendered += next.rendered
+		r.blank, r.undecodable, r.failed = cmp.Or(r.blank, next.blank), r.undecodable || next.undecodable, next.failed
+	}
 }
 
 func splitPages(pages, processes int) []*pageRange {
@@ -50,19 +59,16 @@ func (j *inspection) render(ctx context.Context) error {
 		return err
 	}
 
-	missing, blank, undecodable := 0, 0, false
+	var all pageRange
 	for _, pages := range ranges {
-		j.report.RenderedPages += pages.rendered
-		blank, undecodable = cmp.Or(blank, pages.blank), undecodable || pages.undecodable
-		if pages.failed {
-			missing = cmp.Or(missing, min(pages.first+pages.rendered, pages.last))
-		}
+		all.append(pages)
 	}
+	j.report.RenderedPages = all.rendered
 	switch {
-	case missing != 0:
-		return &failure{RenderFailed, fmt.Sprintf("page %d does not render: export it again", missing)}
-	case blank != 0 && undecodable:
-		return &failure{RenderFailed, fmt.Sprintf("page %d is blank, and some content cannot be decoded: export it again", blank)}
+	case all.failed:
+		return &failure{RenderFailed, fmt.Sprintf("page %d does not render: export it again", min(all.rendered+1, j.report.Pages))}
+	case all.blank != 0 && all.undecodable:
+		return &failure{RenderFailed, fmt.Sprintf("page %d is blank, and some content cannot be decoded: export it again", all.blank)}
 	}
 	if sheet != nil {
 		j.report.Preview = sheet.RGBA
@@ -93,7 +99,24 @@ func (j *inspection) renderRange(ctx context.Context, pages *pageRange, sheet *c
 		stderr: func(line []byte) { pages.undecodable = pages.undecodable || reportsFailedDecoding(line) },
 	})
 	pages.failed = code != 0 || !complete
+	if errors.Is(err, errCarriedOn) && wanted > 1 {
+		return j.renderSingly(ctx, pages, sheet)
+	}
 	return err
+}
+
+// renderSingly starts over with a process for each page. Poppler keeps its glyph
+// caches from page to page, and on a few tiny pages they fill the address space.
+func (j *inspection) renderSingly(ctx context.Context, pages *pageRange, sheet *contactSheet) error {
+	*pages = pageRange{first: pages.first, last: pages.last}
+	for number := pages.first; number <= pages.last && !pages.failed; number++ {
+		page := pageRange{first: number, last: number}
+		if err := j.renderRange(ctx, &page, sheet); err != nil {
+			return err
+		}
+		pages.append(&page)
+	}
+	return nil
 }
 
 func reportsFailedDecoding(line []byte) bool {

@@ -47,6 +47,9 @@ type invocation struct {
 	stderr func(untrusted []byte)
 }
 
+// errCarriedOn marks a tool that skipped what it had no memory for, and exited 0.
+var errCarriedOn = errors.New("carried on")
+
 // run gives the tool's exit code. Every other way to end is a failure.
 func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	program, err := t.program()
@@ -83,8 +86,12 @@ func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 		return 0, &failure{Timeout, ended}
 	case result.Ending == sandbox.LimitExceeded:
 		return 0, &failure{LimitExceeded, ended}
-	case starved: // The tools may skip what they had no memory for, and exit 0.
-		return 0, &failure{LimitExceeded, t.name + " exceeded its memory limit"}
+	case starved:
+		err := error(&failure{LimitExceeded, t.name + " exceeded its memory limit"})
+		if result.Ending == sandbox.Exited && result.Code == 0 {
+			err = errors.Join(err, errCarriedOn)
+		}
+		return 0, err
 	case result.Ending == sandbox.Exited && slices.Contains(call.codes, result.Code):
 		return result.Code, nil
 	case result.Ending == sandbox.Exited && result.Code == loaderFailed:
