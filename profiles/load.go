@@ -69,6 +69,9 @@ func Parse(name string, text []byte) (*Profile, error) {
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(profile); err != nil {
 		return nil, withLine(name, err)
 	}
+	if err := toml.Unmarshal(text, new(spelling)); err != nil {
+		return nil, withLine(name, err)
+	}
 	if profile.Extends != "" {
 		parent, err := loadBuiltIn(profile.Extends)
 		if err != nil {
@@ -81,6 +84,24 @@ func Parse(name string, text []byte) (*Profile, error) {
 	}
 	return profile, nil
 }
+
+// spelling checks a profile's words in a pass of its own: the decoder knows their
+// lines, but consults no type that is a string.
+type spelling struct {
+	Paths    []struct{ Read []checked[Path] }
+	Syscalls []struct {
+		Names []checked[Syscall]
+		Arch  checked[Arch]
+		Errno checked[Errno]
+	}
+}
+
+type checked[T interface {
+	~string
+	check() error
+}] struct{}
+
+func (*checked[T]) UnmarshalText(text []byte) error { return T(text).check() }
 
 func withLine(name string, err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {

@@ -15,11 +15,9 @@ import (
 // $PREFIX (the directory above that).
 type Path string
 
-// UnmarshalText refuses a path that would depend on the working directory.
-func (p *Path) UnmarshalText(text []byte) error {
-	*p = Path(text)
-	if first, _, _ := strings.Cut(string(text), "/"); len(text) == 0 || !slices.Contains([]string{"", "$ORIGIN", "$PREFIX"}, first) {
-		return fmt.Errorf("path %q must begin with /, $ORIGIN or $PREFIX", text)
+func (p Path) check() error {
+	if first, _, _ := strings.Cut(string(p), "/"); p == "" || !slices.Contains([]string{"", "$ORIGIN", "$PREFIX"}, first) {
+		return fmt.Errorf("path %q must begin with /, $ORIGIN or $PREFIX", p)
 	}
 	return nil
 }

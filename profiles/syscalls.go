@@ -89,11 +89,9 @@ func (r SyscallRule) overlaps(other SyscallRule) bool {
 // A Syscall is the name of a system call.
 type Syscall string
 
-// UnmarshalText accepts the calls of amd64 and arm64.
-func (s *Syscall) UnmarshalText(text []byte) error {
-	*s = Syscall(text)
+func (s Syscall) check() error {
 	if !s.existsOn(AMD64) && !s.existsOn(ARM64) {
-		return fmt.Errorf("unknown system call %q", text)
+		return fmt.Errorf("unknown system call %q", s)
 	}
 	return nil
 }
@@ -115,11 +113,9 @@ const (
 
 var architectures = map[Arch]seccomp.ScmpArch{AMD64: seccomp.ArchAMD64, ARM64: seccomp.ArchARM64}
 
-// UnmarshalText accepts amd64 and arm64.
-func (a *Arch) UnmarshalText(text []byte) error {
-	*a = Arch(text)
-	if _, known := architectures[*a]; !known {
-		return fmt.Errorf("unknown architecture %q: use amd64 or arm64", text)
+func (a Arch) check() error {
+	if _, known := architectures[a]; !known {
+		return fmt.Errorf("unknown architecture %q: use amd64 or arm64", a)
 	}
 	return nil
 }
@@ -132,11 +128,9 @@ var errnos = map[Errno]unix.Errno{
 	"ENOSYS": unix.ENOSYS, "ENOTTY": unix.ENOTTY, "EPERM": unix.EPERM,
 }
 
-// UnmarshalText accepts the errors that programs take as a refusal.
-func (e *Errno) UnmarshalText(text []byte) error {
-	*e = Errno(text)
-	if _, known := errnos[*e]; !known {
-		return fmt.Errorf("unknown errno %q: use EACCES, EINVAL, ENOENT, ENOSYS, ENOTTY or EPERM", text)
+func (e Errno) check() error {
+	if _, known := errnos[e]; !known {
+		return fmt.Errorf("unknown errno %q: use EACCES, EINVAL, ENOENT, ENOSYS, ENOTTY or EPERM", e)
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ static void disinherit(struct plan *plan) {
 
 	// Out of the way first, since one may sit where another belongs.
 	for (int fd = 0; fd < STUB_FDS; fd++)
-		plan->fds[fd] = must(plan, fcntl(plan->fds[fd], F_DUPFD, STUB_FDS), "move descriptors", "");
+		plan->fds[fd] = must(plan, fcntl(plan->fds[fd], F_DUPFD_CLOEXEC, STUB_FDS), "move descriptors", "");
 	for (int fd = 0; fd < STUB_FDS; fd++)
 		plan->fds[fd] = must(plan, dup2(plan->fds[fd], fd), "place descriptors", "");
 	must(plan, syscall(SYS_close_range, STUB_FDS, ~0U, 0), "close the parent's descriptors", "");

@@ -39,7 +39,10 @@ func isUnsafeLink(address []byte, cut bool) bool {
 	case scheme[1] != "file" && len(scheme[1]) > 1: // One letter is a drive.
 		return true
 	}
-	file, _, _ := strings.Cut(strings.TrimPrefix(link, "file:"), "#")
+	file := strings.TrimPrefix(link, "file:")
+	if end := strings.IndexAny(file, "#?"); end >= 0 {
+		file = file[:end]
+	}
 	for _, local := range []string{"//localhost/", "///"} {
 		if rest, found := strings.CutPrefix(file, local); found {
 			file = "/" + rest

@@ -1,0 +1,69 @@
+// A stand-in for a tool that misbehaves. Its first argument, or ACT, says how.
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static char block[1 << 16];
+static void *volatile kept;
+
+static void spin(void) {
+	for (volatile int forever = 1; forever;) {}
+}
+
+static void flood(int fd) {
+	while (write(fd, block, sizeof block) > 0) {}
+}
+
+static void fill_memory(void) {
+	while ((kept = malloc(1 << 20))) memset(kept, 1, 1 << 20);
+}
+
+static int copy(const char *path) {
+	int fd = strcmp(path, "-") ? open(path, O_RDONLY) : 0;
+	if (fd < 0) return errno;
+	for (ssize_t size; (size = read(fd, block, sizeof block)) > 0;)
+		if (write(1, block, size) != size) return errno;
+	return 0;
+}
+
+int main(int argc, char **argv) {
+#ifdef ACT
+	argv = (char *[]){"", ACT, NULL};
+#endif
+#define IS(name) (strcmp(argv[1], name) == 0)
+	if (IS("exit")) return atoi(argv[2]);
+	if (IS("say")) return fputs(argv[2], stdout), fputs(argv[3], stderr), atoi(argv[4]);
+	if (IS("cat")) return copy(argv[2]);
+	if (IS("create")) return open(argv[2], O_WRONLY | O_CREAT | O_TRUNC, 0600) < 0 ? errno : 0;
+	if (IS("env")) {
+		for (char **variable = environ; *variable; variable++) puts(*variable);
+		return 0;
+	}
+	if (IS("hang")) {
+		dprintf(1, "%d\n", getpid());
+		return read(0, block, 1) < 0; // for as long as the test keeps its input open
+	}
+	if (IS("hide")) return close(1), close(2), read(0, block, 1) < 0;
+	if (IS("stop")) return dprintf(1, "%d\n", getpid()), raise(SIGSTOP);
+	if (IS("spin")) spin();
+	if (IS("spin-deaf")) signal(SIGXCPU, SIG_IGN), spin();
+	if (IS("segfault")) *(volatile int *)kept = 1;
+	if (IS("abort")) abort();
+	if (IS("corrupt-heap")) kept = malloc(1), free(kept), free(kept);
+	if (IS("flood")) flood(atoi(argv[2]));
+	if (IS("fill-file")) flood(open("big", O_WRONLY | O_CREAT, 0600));
+	if (IS("fill-memory")) fill_memory(), abort();
+	if (IS("fill-memory-and-exit")) return fill_memory(), 1;
+	if (IS("socket")) return socket(AF_UNIX, SOCK_STREAM, 0), puts("carried on"), 0;
+	if (IS("exec")) return execv(argv[2], argv + 2), errno;
+	if (IS("lock-directory")) return mkdir("locked", 0300) || open("locked/file", O_WRONLY | O_CREAT, 0) < 0;
+	return 99;
+}

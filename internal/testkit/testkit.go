@@ -1,0 +1,94 @@
+// Package testkit holds what the tests of several packages share: stand-in
+// programs, made-up PDFs, and the rule for a test that cannot run.
+package testkit
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+)
+
+// Walls are both file walls.
+var Walls = []sandbox.Wall{sandbox.Landlock, sandbox.Namespaces}
+
+// Unavailable skips a test that cannot run here. In CI it fails the test instead.
+func Unavailable(t testing.TB, why string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal("cannot run, which CI does not accept: " + why)
+	}
+	t.Skip(why)
+}
+
+// NeedProgram gives the path of a program on PATH.
+func NeedProgram(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Unavailable(t, name+" is not installed")
+	}
+	return path
+}
+
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Scratch makes a scratch volume, and fails the test if anything is left in it.
+func Scratch(t testing.TB) string {
+	t.Helper()
+	scratch, err := os.MkdirTemp(sandbox.DefaultScratch, "test-") //nolint:usetesting // It must be on a tmpfs.
+	if err != nil {
+		Unavailable(t, err.Error())
+	}
+	t.Cleanup(func() {
+		if left, _ := filepath.Glob(scratch + "/*"); len(left) > 0 {
+			t.Errorf("left behind: %q", left)
+		}
+		Must(t, os.RemoveAll(scratch))
+	})
+	return scratch
+}
+
+// Open gives a sandbox, and fails the test if a run or an input leaves anything in it.
+func Open(t testing.TB, wall sandbox.Wall) *sandbox.Sandbox {
+	t.Helper()
+	scratch := Scratch(t)
+	box, err := sandbox.Open(sandbox.Config{Wall: wall, Scratch: scratch})
+	if err != nil {
+		Unavailable(t, err.Error())
+	}
+	t.Cleanup(func() {
+		if left, _ := filepath.Glob(scratch + "/*/*"); len(left) > 0 {
+			t.Errorf("left in the sandbox: %q", left)
+		}
+		Must(t, box.Close())
+	})
+	return box
+}
+
+// EachWall runs a test under both walls.
+func EachWall(t *testing.T, test func(t *testing.T, box *sandbox.Sandbox)) {
+	t.Helper()
+	for _, wall := range Walls {
+		t.Run(string(wall), func(t *testing.T) { test(t, Open(t, wall)) })
+	}
+}
+
+// Eventually waits for something that must happen, however slow the machine.
+func Eventually(t testing.TB, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !happened(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting until " + what)
+		}
+	}
+}

@@ -1,0 +1,214 @@
+package profiles
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func mustParse(t *testing.T, text string) *Profile {
+	t.Helper()
+	profile, err := Parse("test", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return profile
+}
+
+func TestEveryBuiltInProfile(t *testing.T) {
+	never := strings.Fields(`socket socketpair connect bind clone clone3 fork vfork execveat kill tkill ptrace
+		process_vm_readv mount unshare setns chroot io_uring_setup bpf keyctl add_key prctl ioctl open openat2 creat
+		truncate ftruncate chmod fchmod fchmodat utimensat unlink unlinkat rename renameat mkdir mkdirat memfd_create`)
+	for _, name := range Names() {
+		t.Run(name, func(t *testing.T) {
+			profile, err := Load(name)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, arch := range []Arch{AMD64, ARM64} {
+				allowed := profile.Allowed(arch)
+				if len(allowed) > 40 || !slices.Contains(allowed, "read") {
+					t.Errorf("%s: allows %d calls: %q", arch, len(allowed), allowed)
+				}
+				for _, call := range allowed {
+					if slices.Contains(never, string(call)) {
+						t.Errorf("%s: allows %s", arch, call)
+					}
+				}
+				if filter, err := profile.Filter(arch); err != nil || len(filter) < 8*len(allowed) {
+					t.Errorf("%s: compiles to %d bytes: %v", arch, len(filter), err)
+				}
+			}
+			if text := profile.Explain(nil); strings.Contains(text, "no reason given") {
+				t.Errorf("a rule has no reason:\n%s", text)
+			}
+			limits := profile.Limits
+			got := [...]uint32{limits.AddressSpaceMiB.Max, limits.CPUSeconds.Max, limits.FileSizeMiB.Max, limits.OpenFiles.Max}
+			if got != [...]uint32{512, 15, 10, 64} || profile.Scratch.Writable {
+				t.Errorf("limits %v, scratch %v", got, profile.Scratch)
+			}
+		})
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	const head = "extends = 'base'\n[[syscalls]]\n"
+	for text, want := range map[string]string{
+		"extends = 'base'\n\nprogam = 'x'":                           `test:3: unknown key "progam"`,
+		head + "names = ['read']\nwhen_ = []":                        `test:4: unknown key "syscalls.when_"`,
+		head + "names = [\n'read',\n'raed']":                         `test:5: unknown system call "raed"`,
+		head + "names = ['socketcall']":                              `test:3: unknown system call "socketcall"`,
+		head + "names = ['dup']\nerrno = 'EFOO'":                     `test:4: unknown errno "EFOO"`,
+		head + "names = ['dup']\nerrno = ''":                         `test:4: unknown errno ""`,
+		head + "names = ['dup']\narch = 'x86'":                       `test:4: unknown architecture "x86"`,
+		head + "names = ['dup']\nwhen = ['arg0 != 1']":               `test:4: "arg0 != 1" is neither`,
+		head + "names = ['dup']\nwhen = ['arg6 == 1']":               `test:4: "arg6 == 1" is neither`,
+		head + "names = ['dup']\nwhen = ['arg0 == O_FOO']":           `test:4: unknown constant "O_FOO"`,
+		head + "names = ['dup']\nwhen = ['arg0 & 1 == 2']":           `test:4: in "arg0 & 1 == 2" the mask`,
+		head + "names = ['dup']\nwhen = [{}]":                        "as a string",
+		head + "names = ['dup']\nwhen = ['arg0==1', 'arg0&1==1']":    "two conditions on arg0",
+		head + "names = ['read']\nerrno = 'EPERM'":                   "contradicts",
+		head + "names = ['execve']\nerrno = 'EPERM'":                 "contradicts",
+		head + "why = 'nothing'":                                     "has no names",
+		"extends = 'base'\n[[paths]]\nread = ['etc']":                `test:3: path "etc" must begin`,
+		"extends = 'base'\n[[paths]]\nread = ['$HOME/x']":            `test:3: path "$HOME/x" must begin`,
+		"extends = 'base'\n[[env]]\nname = 'A=B'":                    "cannot be the name",
+		"extends = 'base'\n[limits]\ncpu_seconds = { max = -1 }":     "test:3:",
+		"extends = 'base'\n[limits]\ncpu_seconds = { why = 'none' }": "limits.cpu_seconds needs a max",
+		"extends = '../base'":                                        "no built-in profile",
+		"extends = 'base":                                            "test:1:",
+		"":                                                           "limits.address_space_mib needs a max",
+	} {
+		if _, err := Parse("test", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestDigestFollowsRulesAndNothingElse(t *testing.T) {
+	const text = "extends = 'base'\n[[syscalls]]\nnames = ['dup']\nwhen = ['arg0 == 1']\nwhy = '''a\nb'''\n"
+	digest := mustParse(t, text).Digest()
+	for _, same := range []string{
+		strings.ReplaceAll(text, "\n", "\r\n"), "\uFEFF" + text, "# note\n" + text, strings.Replace(text, "a\nb", "c", 1),
+	} {
+		if mustParse(t, same).Digest() != digest {
+			t.Errorf("%q has another digest", same)
+		}
+	}
+	for _, change := range []string{
+		"errno = 'EPERM'", "arch = 'arm64'", "[scratch]\nwritable = true", "[limits]\nopen_files = { max = 65 }",
+		"[[paths]]\nread = ['/x']", "[[env]]\nname = 'A'", "[[syscalls]]\nnames = ['dup3']",
+	} {
+		if mustParse(t, text+change).Digest() == digest {
+			t.Errorf("%q does not change the digest", change)
+		}
+	}
+}
+
+func TestLoadReadsAFileOnlyWhenAskedTo(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, size := range map[string]int{"qpdf": 0, "big.toml": maxFileBytes} {
+		text := "extends = 'base'\ndescription = 'a file'\n" + strings.Repeat("#", size)
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for name, want := range map[string]bool{"qpdf": false, "./qpdf": true} {
+		if profile, err := Load(name); err != nil || (profile.Description == "a file") != want {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	if _, err := Load("big.toml"); err == nil || !strings.Contains(err.Error(), "at most 256 KiB") {
+		t.Errorf("a file above the limit: %v", err)
+	}
+}
+
+// The loader itself is the oracle.
+func TestLibrariesAreThoseThatTheLoaderUses(t *testing.T) {
+	for _, program := range []string{"qpdf", "pdfinfo", "pdftoppm", "true"} {
+		resolved, err := mustParse(t, "extends = 'base'").Resolve(program)
+		if err != nil {
+			t.Fatal(err)
+		}
+		listing, err := exec.CommandContext(t.Context(), "ldd", resolved.Executable).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		var want, got []string
+		for word := range strings.FieldsSeq(string(listing)) {
+			if filepath.IsAbs(word) {
+				want = append(want, filepath.Clean(word))
+			}
+		}
+		for _, grant := range resolved.Grants[1:] {
+			if grant.Path != "/etc/ld.so.cache" {
+				got = append(got, grant.Path)
+			}
+		}
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("%s:\n got %q\nwant %q", program, got, want)
+		}
+	}
+}
+
+func TestAProgramCannotNameOtherFilesAsItsLibraries(t *testing.T) {
+	dir := t.TempDir()
+	build := exec.CommandContext(t.Context(), "sh", "-ec", `
+		echo 'int f(void) { return 0; }' | gcc -shared -x c - -o secret -Wl,-soname,secret
+		echo 'int f(void); int main(void) { return f(); }' | gcc -x c - -x none ./secret -o program '-Wl,-rpath,$ORIGIN'`)
+	build.Dir = dir
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	base := mustParse(t, "extends = 'base'")
+	if resolved, err := base.Resolve(dir + "/program"); err != nil || !strings.Contains(base.Explain(resolved), "read "+dir+"/secret") {
+		t.Fatalf("control: its library was not granted: %v", err)
+	}
+	if err := os.WriteFile(dir+"/secret", []byte("password"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := base.Resolve(dir + "/program"); err == nil || !strings.Contains(err.Error(), "needs secret, which was not found") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, name := range Names() {
+		text, _ := builtIn.ReadFile(name + extension)
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		profile, err := Parse("fuzz", text)
+		if err != nil {
+			return
+		}
+		for _, limit := range profile.Limits.byKey() {
+			if limit.Max == 0 {
+				t.Errorf("%s is unlimited", limit.key)
+			}
+		}
+		for _, rule := range profile.Syscalls {
+			for _, condition := range rule.When {
+				if condition.Arg > 5 || condition.Mask == 0 || condition.Value&^condition.Mask != 0 {
+					t.Errorf("accepted %+v", condition)
+				}
+			}
+		}
+	})
+}
+
+func FuzzCachedPaths(f *testing.F) {
+	f.Add([]byte("\x00libz.so\x00/a/libz.so\x00/b/libz.so\x00/c/libz.so.1\x00"), "libz.so")
+	f.Fuzz(func(t *testing.T, cache []byte, name string) {
+		for _, path := range cachedPaths(cache, name) {
+			if !strings.HasSuffix(path, "/"+name) || !bytes.Contains(cache, []byte(path+"\x00")) {
+				t.Errorf("made up %q", path)
+			}
+		}
+	})
+}

@@ -1,0 +1,71 @@
+package tests
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"golang.org/x/sys/unix"
+)
+
+// alive is false for a zombie too: this host's init may be slow to reap.
+func alive(pid string) bool {
+	status, err := os.ReadFile("/proc/" + pid + "/status")
+	return err == nil && !strings.Contains(string(status), "State:\tZ")
+}
+
+func TestKillingTheParentKillsTheChild(t *testing.T) {
+	standIn := testkit.StandIn(t, t.TempDir(), "standin")
+	for _, wall := range testkit.Walls {
+		for _, signal := range []unix.Signal{unix.SIGKILL, unix.SIGTERM} {
+			t.Run(fmt.Sprint(wall, " ", signal), func(t *testing.T) {
+				testkit.Open(t, wall)
+				scratch := testkit.Scratch(t)
+				sandboxed := []string{lazaret, "run", "--wall", string(wall), "--scratch", scratch, "--profile", "base", "--"}
+				// A stopped child would never notice by itself that its pipes have closed.
+				parent := command(t, append(sandboxed, standIn, "stop")...)
+				stdout, err := parent.StdoutPipe()
+				testkit.Must(t, err)
+				testkit.Must(t, parent.Start())
+				child, err := bufio.NewReader(stdout).ReadString('\n')
+				if child = strings.TrimSpace(child); err != nil || !alive(child) {
+					t.Fatalf("control: child %q is not running: %v", child, err)
+				}
+
+				testkit.Must(t, parent.Process.Signal(signal))
+				_ = parent.Wait()
+				testkit.Eventually(t, "the child has died", func() bool { return !alive(child) })
+				if signal == unix.SIGTERM {
+					if code := parent.ProcessState.ExitCode(); code != 143 {
+						t.Errorf("exit code %d", code)
+					}
+					return
+				}
+				// Nothing can clean up after SIGKILL, so the next start does.
+				if left, _ := filepath.Glob(scratch + "/*"); len(left) != 1 {
+					t.Errorf("control: left %q", left)
+				}
+				if got := run(t, command(t, append(sandboxed, standIn, "exit", "0")...)); got.code != 0 {
+					t.Errorf("%+v", got)
+				}
+			})
+		}
+	}
+}
+
+func TestCheckCanBeInterruptedWhileItWaitsForInput(t *testing.T) {
+	scratch := testkit.Scratch(t)
+	check := command(t, lazaret, "check", "--scratch", scratch, "-")
+	_, err := check.StdinPipe()
+	testkit.Must(t, err)
+	testkit.Must(t, check.Start())
+	testkit.Eventually(t, "it has started", func() bool { entries, _ := os.ReadDir(scratch); return len(entries) > 0 })
+	testkit.Must(t, check.Process.Signal(unix.SIGTERM))
+	if _ = check.Wait(); check.ProcessState.ExitCode() != 143 {
+		t.Error(check.ProcessState)
+	}
+}

@@ -1,0 +1,113 @@
+package tests
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
+)
+
+// The product has no switch that lowers a wall. So each case builds a binary
+// with one line of the source changed, and its self-test must go red.
+func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
+	const stub, plan = "../sandbox/stub.c", "../sandbox/plan.go"
+	cases := []struct {
+		without, file, old, new string
+		wall                    sandbox.Wall
+		breaches                []string
+	}{
+		{
+			"Landlock", stub, "syscall(SYS_landlock_restrict_self, STUB_WALL_FD, 0)", "0", sandbox.Landlock,
+			[]string{"read another job's file", "write to its input", "list /proc", "create a file in its read-only directory"},
+		},
+		{
+			"namespaces", stub, "enter_namespaces(plan, strings);", `directory = "/";`, sandbox.Namespaces,
+			[]string{"read another job's file", "list /proc"},
+		},
+		{
+			"read-only binds", stub, "make_read_only(plan, target);", "", sandbox.Namespaces,
+			[]string{"write to its input"},
+		},
+		{
+			"the filter", stub, "int listener = load_filter(plan);", "int listener = -1;", sandbox.Landlock,
+			[]string{"make a TCP socket", "start a process with clone", "execute a program", "change its input's mode"},
+		},
+		{
+			"the filter", stub, "int listener = load_filter(plan);", "int listener = -1;", sandbox.Namespaces,
+			[]string{"make a TCP socket", "signal another process"},
+		},
+		{
+			"the launch key", plan, "C.uint64_t(randomKey())", "profiles.BlankLaunchKey", sandbox.Landlock,
+			[]string{"execute a program with the filter's blank for a launch key"},
+		},
+		{
+			"the memory limit", stub, "limit = plan->limits;", "limit = plan->limits + 1;", sandbox.Landlock,
+			[]string{"map more memory than its limit"},
+		},
+		{
+			"the other limits", stub, "limit < plan->limits + STUB_LIMITS", "limit < plan->limits + 1", sandbox.Namespaces,
+			[]string{"open more files than its limit", "hold a higher limit on CPU time", "hold a higher limit on file size"},
+		},
+		{
+			"the scrubbed environment", stub, "program, argv, envp,", "program, argv, environ,", sandbox.Landlock,
+			[]string{"see a variable of the parent's"},
+		},
+		{
+			"closed descriptors", stub, "STUB_FDS, ~0U, 0)", "STUB_FDS, STUB_FDS, 0)", sandbox.Landlock,
+			[]string{"hold a descriptor of the parent's"},
+		},
+		{
+			"default signals", stub, "number < NSIG;", "number < SIGWINCH;", sandbox.Landlock,
+			[]string{"inherit an ignored or blocked signal"},
+		},
+		{
+			"the parent-death signal", stub, "PR_SET_PDEATHSIG, SIGKILL", "PR_SET_PDEATHSIG, 0", sandbox.Namespaces,
+			[]string{"be set to outlive its parent"},
+		},
+		{
+			"the deadline", "../sandbox/run.go", "child.stop(Result{Ending: TimedOut})", "", sandbox.Landlock,
+			[]string{"wait past a deadline"},
+		},
+	}
+	for _, c := range cases {
+		t.Run(c.without+" under "+string(c.wall), func(t *testing.T) {
+			t.Parallel()
+			testkit.Open(t, c.wall)
+			report := selfTest(t, command(t, mutant(t, c.file, c.old, c.new),
+				"selftest", "--json", "--profile", "qpdf", "--wall", string(c.wall)))
+			for _, attempt := range c.breaches {
+				if !slices.ContainsFunc(report.Rows, func(row selftest.Row) bool {
+					return row.Attempt == attempt && row.Status == selftest.Breach
+				}) {
+					t.Errorf("%q is no breach", attempt)
+				}
+			}
+		})
+	}
+}
+
+// mutant builds lazaret with one change to one file, and leaves the source alone.
+func mutant(t *testing.T, file, old, replacement string) string {
+	t.Helper()
+	file, err := filepath.Abs(file)
+	testkit.Must(t, err)
+	source, err := os.ReadFile(file)
+	testkit.Must(t, err)
+	if count := strings.Count(string(source), old); count != 1 {
+		t.Fatalf("%s holds %q %d times", file, old, count)
+	}
+	dir := t.TempDir()
+	changed, overlay, binary := filepath.Join(dir, filepath.Base(file)), dir+"/overlay.json", dir+"/lazaret"
+	testkit.Must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), old, replacement, 1)), 0o600))
+	encoded, err := json.Marshal(map[string]map[string]string{"Replace": {file: changed}})
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(overlay, encoded, 0o600))
+	testkit.Must(t, build(t.Context(), binary, "-overlay", overlay))
+	return binary
+}

@@ -1,0 +1,130 @@
+package tools
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+)
+
+func withStandIn(t *testing.T, tool string, act ...string) *Inspector {
+	t.Helper()
+	dir := t.TempDir()
+	testkit.StandIn(t, dir, tool, act...)
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	return NewInspector(testkit.Open(t, ""), 2)
+}
+
+var twoPages = testkit.PDF{ExtraPages: 1}.Bytes()
+
+func TestAToolThatMisbehavesNeverPassesAFile(t *testing.T) {
+	cases := []struct {
+		act     []string
+		want    FailureCode
+		message string
+	}{
+		{[]string{"segfault"}, Crashed, "signal 11"},
+		{[]string{"abort"}, Crashed, "signal 6"},
+		{[]string{"exit", "42"}, Crashed, "code 42"},
+		{[]string{"exit", "127"}, ToolUnavailable, "libraries"},
+		{[]string{"socket"}, SandboxViolation, "socket("},
+		{[]string{"flood", "1"}, LimitExceeded, "output"},
+		{[]string{"fill-memory"}, LimitExceeded, "memory"},
+		{[]string{"say", "", "Out of memory\n", "0"}, LimitExceeded, "memory"},
+		{[]string{"say", "", "qpdf: std::bad_alloc\n", "2"}, LimitExceeded, "memory"},
+	}
+	for _, tool := range Profiles() {
+		for _, c := range cases {
+			t.Run(tool+" "+strings.Join(c.act, " "), func(t *testing.T) {
+				report := inspect(t, withStandIn(t, tool, c.act...), twoPages, Options{})
+				expect(t, report, "incomplete "+string(c.want))
+				if !strings.HasPrefix(report.Message, tool) || !strings.Contains(report.Message, c.message) {
+					t.Errorf("message %q lacks %q", report.Message, c.message)
+				}
+			})
+		}
+	}
+}
+
+func TestOutputIsNeitherTrustedNorRepeated(t *testing.T) {
+	for tool, want := range map[string]string{
+		"qpdf": "incomplete crashed", "pdfinfo": "incomplete crashed", "pdftoppm": "refused render_failed",
+	} {
+		for _, output := range []string{"", "hostile words", "P6\n1 1\n255\nxyz"} {
+			t.Run(tool, func(t *testing.T) {
+				report := inspect(t, withStandIn(t, tool, "say", output, "hostile words", "0"), twoPages, Options{})
+				if expect(t, report, want); strings.Contains(report.Message, "hostile") {
+					t.Errorf("repeated the tool: %s", report.Message)
+				}
+			})
+		}
+	}
+}
+
+func TestPdfinfoCanOnlyCountAgainstAFile(t *testing.T) {
+	const agrees = "Form: none\nJavaScript: no\nPages: 2\nEncrypted: no\n"
+	for lastLine, want := range map[string]string{
+		"":                "passed",
+		"Pages: 3":        "refused page_count",
+		"Encrypted: yes":  "refused encrypted",
+		"JavaScript: yes": "refused active_content JavaScript",
+		"Form: XFA":       "refused active_content XFA",
+	} {
+		t.Run(lastLine, func(t *testing.T) {
+			expect(t, inspect(t, withStandIn(t, "pdfinfo", "say", agrees+lastLine, "", "0"), twoPages, Options{}), want)
+		})
+	}
+	script := testkit.PDF{ExtraPages: 1, Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
+	expect(t, inspect(t, withStandIn(t, "pdfinfo", "say", agrees, "", "0"), script, Options{}), "refused active_content JavaScript")
+}
+
+func TestAnAbnormalEndOutranksARefusal(t *testing.T) {
+	script := testkit.PDF{Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
+	report := inspect(t, withStandIn(t, "pdfinfo", "socket"), script, Options{})
+	if expect(t, report, "incomplete sandbox_violation"); !report.FailureCode.Abnormal() {
+		t.Error("a violation is not abnormal")
+	}
+}
+
+func TestAToolThatHangsTimesOutOrIsCancelled(t *testing.T) {
+	for _, tool := range Profiles() {
+		t.Run(tool, func(t *testing.T) {
+			inspector := withStandIn(t, tool, "stop")
+			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+			defer cancel()
+			report, err := inspector.Inspect(ctx, bytes.NewReader(twoPages), Options{})
+			testkit.Must(t, err)
+			expect(t, report, "incomplete timeout")
+
+			ctx, cancel = context.WithCancel(t.Context())
+			time.AfterFunc(100*time.Millisecond, cancel)
+			if _, err := inspector.Inspect(ctx, bytes.NewReader(twoPages), Options{}); !errors.Is(err, context.Canceled) {
+				t.Errorf("cancelled: %v", err)
+			}
+		})
+	}
+}
+
+func TestAMissingToolIsNamed(t *testing.T) {
+	for _, missing := range Profiles() {
+		t.Run(missing, func(t *testing.T) {
+			dir := t.TempDir()
+			for _, tool := range Profiles() {
+				if tool != missing {
+					testkit.Must(t, os.Symlink(testkit.NeedProgram(t, tool), filepath.Join(dir, tool)))
+				}
+			}
+			t.Setenv("PATH", dir)
+			report := inspect(t, NewInspector(testkit.Open(t, ""), 2), twoPages, Options{})
+			if expect(t, report, "incomplete tool_unavailable"); !strings.HasPrefix(report.Message, missing+" was not found") {
+				t.Error(report.Message)
+			}
+		})
+	}
+}

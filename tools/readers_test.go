@@ -1,0 +1,177 @@
+package tools
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+)
+
+func listing(objects string) string {
+	return `{"pages":[{"object":"3 0 R"}],"encrypt":{"encrypted":false},"qpdf":[{"pdfversion":"1.7"},{` +
+		objects + `"trailer":{"value":{"/Root":"1 0 R"}}}]}` + "\n"
+}
+
+var scriptListing = listing(`"obj:1 0 R":{"value":{"/OpenAction":"2 0 R","/X\u00e9":[4.,+1.5,null,"b:ff"]}},` +
+	`"obj:2 0 R":{"stream":{"dict":{"/Next":"2 0 R","/S":"/URI","/URI":"u:javascript:\"\n"}}},`)
+
+func TestNoPrefixOfAListingIsAccepted(t *testing.T) {
+	whole := strings.TrimSpace(scriptListing)
+	document, err := readDocument(strings.NewReader(whole))
+	if got := fmt.Sprint(findActiveContent(document).active.list()); err != nil || got != "[AutoOpen UnsafeLink]" {
+		t.Fatalf("control: %s, %v", got, err)
+	}
+	for size := range len(whole) {
+		if _, err := readDocument(strings.NewReader(whole[:size])); err == nil {
+			t.Errorf("accepted %q", whole[:size])
+		}
+	}
+	if _, err := readDocument(strings.NewReader(whole + whole)); err == nil {
+		t.Error("accepted two listings")
+	}
+}
+
+// repeated is an endless stream.
+type repeated string
+
+func (r repeated) Read(buffer []byte) (int, error) {
+	return copy(buffer, strings.Repeat(string(r), len(buffer)/len(r))), nil
+}
+
+func TestEndlessListingsAreStopped(t *testing.T) {
+	const start = `{"qpdf":[{},{"obj:1 0 R":{"value":[`
+	for filler, want := range map[repeated]error{`[`: errSyntax, `"/a",`: errTooManyValues, `[],`: errTooManyValues} {
+		if _, err := readDocument(io.MultiReader(strings.NewReader(start), filler)); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", filler, err, want)
+		}
+	}
+}
+
+func TestUnsafeLinks(t *testing.T) {
+	for want, addresses := range map[bool][]string{
+		false: {
+			"https://example.org/a.exe", "HTTP://example.org", "mailto:a@example.org", "tel:+1", "doi:10.1/x",
+			"www.example.org", "example.org:8080/a", "../other.pdf", "#top", "", "see also: the appendix",
+			"file:///C:/Users/a/report.DOCX#page", `C:\papers\a.pdf`, "file://localhost/home/a.html",
+		},
+		true: {
+			"javascript:1", " \x01jAvA\nscript:1", "vbscript:1", "data:text/html,x", "ms-msdt:/id", "search-ms:query=a",
+			"smb://server/a.pdf", `\\server\share\a.pdf`, "//server/a.pdf", `/\server/a.pdf`, "%5C%5Cserver", "unheard-of:x",
+			"file://server/a.pdf", "file:////server/a.pdf", `file:\\server\a.pdf`, "file://localhost//server/a.pdf",
+			"file:///C:/Windows/calc.exe", "file:///C:/calc.exe#.pdf", "file:///C:/calc.exe?.pdf", "file:///etc/passwd",
+			`\??\UNC\server\a.pdf`, "javascript:80/1", "\xfe\xff\x00s\x00m\x00b\x00:",
+		},
+	} {
+		for _, address := range addresses {
+			if isUnsafeLink([]byte(address), false) != want {
+				t.Errorf("%q: want %v", address, want)
+			}
+		}
+	}
+	padded := listing(`"obj:1 0 R":{"value":{"/S":"/URI","/URI":"u:` + strings.Repeat(" ", maxText) + `javascript:1"}},`)
+	if document, _ := readDocument(strings.NewReader(padded)); findActiveContent(document).active == 0 {
+		t.Error("padding hid a scheme")
+	}
+}
+
+func TestPagesAreSharedOutWhole(t *testing.T) {
+	for pages := 1; pages <= 200; pages++ {
+		for _, processes := range []int{1, 2, 7, 64} {
+			next, ranges := 1, splitPages(pages, processes)
+			for _, share := range ranges {
+				if share.first != next || share.last < share.first || share.last-share.first >= maxPagesPerRun {
+					t.Fatalf("%d pages, %d processes: %+v", pages, processes, share)
+				}
+				next = share.last + 1
+			}
+			if next != pages+1 || len(ranges) < min(pages, processes) {
+				t.Fatalf("%d pages, %d processes: %d shares up to %d", pages, processes, len(ranges), next-1)
+			}
+		}
+	}
+}
+
+func FuzzReadDocument(f *testing.F) {
+	f.Add([]byte(scriptListing))
+	f.Add([]byte(listing(`"obj:1 0 R":{"value":{"/AA":{"/O":["1 0 R"]},"/EF":{"/F":"1 0 R"},"/Names":{"/JavaScript":"1 0 R"}}},`)))
+	f.Fuzz(func(t *testing.T, output []byte) {
+		document, err := readDocument(bytes.NewReader(output))
+		found := findActiveContent(document) // Also after an error, as the inspection does.
+		if len(document.values) > len(output) || (document.version != "" && !versionSyntax.MatchString(document.version)) {
+			t.Errorf("%d values, version %q", len(document.values), document.version)
+		}
+		// Where the standard parser accepts the text, its layout must not matter.
+		var indented bytes.Buffer
+		if err != nil || json.Indent(&indented, output, "", "\t") != nil {
+			return
+		}
+		again, err := readDocument(&indented)
+		if err != nil || again.pages != document.pages || findActiveContent(again) != found {
+			t.Errorf("indented, it reads otherwise: %v", err)
+		}
+	})
+}
+
+func FuzzJSONString(f *testing.F) {
+	f.Add("a\"\\\n\u2028<é")
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(text, "?")
+		encoded, _ := json.Marshal(text)
+		reader := newJSONReader(bytes.NewReader(encoded))
+		if got := string(reader.text()); got != text[:min(len(text), maxText)] || reader.end() != nil {
+			t.Errorf("%s reads as %q", encoded, got)
+		}
+	})
+}
+
+func FuzzWarnings(f *testing.F) {
+	f.Add([]byte("WARNING: input.pdf: file is damaged\nWARNING: input.pdf: xref not found\n"))
+	f.Add([]byte("WARNING: input.pdf: dictionary has duplicated key /expected endobj; last occurrence\n"))
+	f.Fuzz(func(t *testing.T, before []byte) {
+		const duplicate = "WARNING: input.pdf (object 3 0): dictionary has duplicated key /A; last occurrence overrides"
+		var seen warnings
+		eachLine(strings.NewReader(string(before)+"\n"+duplicate+"\nsomething new\n"+string(before)), seen.read)
+		if !seen.duplicateActionKey || !seen.unknown {
+			t.Errorf("other lines hid a warning: %+v", seen)
+		}
+	})
+}
+
+func FuzzReadOpinion(f *testing.F) {
+	f.Add([]byte("Title: x\nPages: 999\nEncrypted: no\nJavaScript: no"))
+	f.Fuzz(func(t *testing.T, forged []byte) {
+		if said := readOpinion(bytes.NewReader(forged)); said.pages < 0 {
+			t.Errorf("%+v", said)
+		}
+		said := readOpinion(strings.NewReader(string(forged) + "\nForm: none\nJavaScript: yes\nPages: 7\nEncrypted: yes (print:no)\n"))
+		if !said.readable || said.pages != 7 || !said.encrypted || fmt.Sprint(said.active.list()) != "[JavaScript]" {
+			t.Errorf("forged lines decided: %+v", said)
+		}
+	})
+}
+
+func FuzzReadPages(f *testing.F) {
+	strip := "P6\n1 512\n255\n" + strings.Repeat("abc", 512)
+	f.Add([]byte(strip+strip), uint8(2))
+	f.Add([]byte("P6\n1 1\n255\nabc"), uint8(1))
+	f.Add([]byte("P6\n512 -1\n255\n"), uint8(1))
+	f.Fuzz(func(t *testing.T, output []byte, wanted uint8) {
+		var again []byte
+		count := 0
+		complete := readPages(bytes.NewReader(output), int(wanted), func(page pageImage) {
+			count++
+			again = append(fmt.Appendf(again, "P6\n%d %d\n255\n", page.width, page.height), page.rgb...)
+			if longer := max(page.width, page.height); longer < pageSide || longer > pageSide+1 {
+				t.Errorf("accepted %d by %d", page.width, page.height)
+			}
+			page.isBlank()
+			newContactSheet(1).draw(1, page)
+		})
+		if !bytes.HasPrefix(output, again) || complete != (count == int(wanted) && len(again) == len(output)) {
+			t.Errorf("%d of %d pages from %d bytes; complete: %v", count, wanted, len(output), complete)
+		}
+	})
+}
