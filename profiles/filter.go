@@ -58,6 +58,7 @@ func (p *Profile) Filter(arch Arch) ([]byte, error) {
 		filter.RemoveArch(seccomp.ArchNative),
 		filter.AddArch(architectures[arch]),
 		filter.SetBadArchAction(seccomp.ActNotify),
+		filter.SetOptimize(layout()),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("seccomp filter for %s: %w", arch, err)
@@ -68,6 +69,17 @@ func (p *Profile) Filter(arch Arch) ([]byte, error) {
 		}
 	}
 	return export(filter)
+}
+
+// layout prefers a binary tree: at each launch the kernel runs the filter for every
+// call number, to fill its cache. libseccomp's trees had faults until 2.5.4.
+func layout() int {
+	const list, tree = 1, 2
+	major, minor, micro := seccomp.GetLibraryVersion()
+	if slices.Compare([]uint{major, minor, micro}, []uint{2, 5, 4}) < 0 {
+		return list
+	}
+	return tree
 }
 
 func addRule(filter *seccomp.ScmpFilter, rule SyscallRule, arch Arch) error {

@@ -56,7 +56,7 @@ func TestFiveThousandConcurrentLaunchesLeakNothing(t *testing.T) {
 		{[]string{"stop"}, sandbox.TimedOut},
 	}
 	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
-		program := prepare(t, box, standIn, limit("output_mib", 1))
+		program := prepare(t, box, standIn, lowest("output_mib"))
 		goroutines := runtime.NumGoroutine()
 		defer expectNoLeak(t)()
 

@@ -121,12 +121,15 @@ const (
 
 // connect makes new pipes: a descriptor of the parent's, a terminal above all,
 // would reach past the walls.
-func connect(ours, theirs *channels) (err error) {
-	if theirs[stdin], ours[stdin], err = os.Pipe(); err != nil {
-		return err
-	}
-	for _, output := range []int{stdout, stderr} {
-		if ours[output], theirs[output], err = os.Pipe(); err != nil {
+func connect(ours, theirs *channels) error {
+	for stream, ourEnd := range []int{stdin: 1, stdout: 0, stderr: 0} {
+		var pipe [2]int
+		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+			return os.NewSyscallError("pipe2", err)
+		}
+		err := unix.SetNonblock(pipe[ourEnd], true) // Only ours joins Go's poller.
+		ours[stream], theirs[stream] = os.NewFile(uintptr(pipe[ourEnd]), "pipe"), os.NewFile(uintptr(pipe[1-ourEnd]), "pipe")
+		if err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package sandbox_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -41,9 +40,7 @@ func heldOpen(t *testing.T) io.Reader {
 
 const writable = "[scratch]\nwritable = true\n"
 
-func limit(key string, most int) string {
-	return fmt.Sprintf("[limits]\n%s = { max = %d }\n", key, most)
-}
+func lowest(key string) string { return "[limits]\n" + key + " = { max = 1 }\n" }
 
 func TestEachRunEndsWithItsCause(t *testing.T) {
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
@@ -57,11 +54,11 @@ func TestEachRunEndsWithItsCause(t *testing.T) {
 	}{
 		{"exit 0", "", sandbox.Result{Ending: sandbox.Exited}},
 		{"exit 125", "", sandbox.Result{Ending: sandbox.Exited, Code: 125}},
-		{"hang", limit("wall_seconds", 1), timedOut},
-		{"hide", limit("wall_seconds", 1), timedOut},
-		{"stop", limit("wall_seconds", 1), timedOut},
-		{"spin", limit("cpu_seconds", 1), exceeded(sandbox.CPULimit, unix.SIGXCPU)},
-		{"spin-deaf", limit("cpu_seconds", 1) + "[[syscalls]]\nnames = ['rt_sigaction']", exceeded(sandbox.CPULimit, unix.SIGKILL)},
+		{"hang", lowest("wall_seconds"), timedOut},
+		{"hide", lowest("wall_seconds"), timedOut},
+		{"stop", lowest("wall_seconds"), timedOut},
+		{"spin", lowest("cpu_seconds"), exceeded(sandbox.CPULimit, unix.SIGXCPU)},
+		{"spin-deaf", lowest("cpu_seconds") + "[[syscalls]]\nnames = ['rt_sigaction']", exceeded(sandbox.CPULimit, unix.SIGKILL)},
 		{"segfault", "", sandbox.Result{Ending: sandbox.Crashed, Signal: unix.SIGSEGV}},
 		{"abort", "", sandbox.Result{Ending: sandbox.Crashed, Signal: unix.SIGABRT}},
 		{"corrupt-heap", "", sandbox.Result{Ending: sandbox.Crashed, Signal: unix.SIGABRT}},
@@ -135,7 +132,7 @@ func TestCancellationAndDeadlineStopTheProgram(t *testing.T) {
 
 func TestOutputUpToTheLimitArrivesWhole(t *testing.T) {
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
-	program := prepare(t, testkit.Open(t, ""), standIn, limit("output_mib", 1))
+	program := prepare(t, testkit.Open(t, ""), standIn, lowest("output_mib"))
 	for size, want := range map[int]sandbox.Ending{1 << 20: sandbox.Exited, 1<<20 + 1: sandbox.LimitExceeded} {
 		var output strings.Builder
 		got, err := program.Run(t.Context(), sandbox.Command{
@@ -189,6 +186,21 @@ func TestBadCommandsAreErrors(t *testing.T) {
 			if _, err := program.Run(t.Context(), command); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
+		}
+	})
+}
+
+// A supervisor holds a secret, and so is never dumpable.
+func TestBothWallsWorkForANonDumpableParent(t *testing.T) {
+	standIn := testkit.StandIn(t, t.TempDir(), "standin")
+	testkit.Must(t, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+	t.Cleanup(func() { testkit.Must(t, unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)) })
+	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
+		if _, ran := succeeds(t, prepare(t, box, standIn, ""), nil, "exit", "0"); !ran {
+			t.Error("it did not run")
+		}
+		if dumpable, err := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0); dumpable != 0 || err != nil {
+			t.Errorf("the parent became dumpable: %d, %v", dumpable, err)
 		}
 	})
 }

@@ -81,14 +81,19 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			testkit.Open(t, c.wall)
 			report := selfTest(t, command(t, mutant(t, c.file, c.old, c.new),
 				"selftest", "--json", "--profile", "qpdf", "--wall", string(c.wall)))
-			for _, attempt := range c.breaches {
-				if !slices.ContainsFunc(report.Rows, func(row selftest.Row) bool {
-					return row.Attempt == attempt && row.Status == selftest.Breach
-				}) {
-					t.Errorf("%q is no breach", attempt)
-				}
-			}
+			expectBreaches(t, report, c.breaches...)
 		})
+	}
+}
+
+func expectBreaches(t *testing.T, report *selftest.Report, attempts ...string) {
+	t.Helper()
+	for _, attempt := range attempts {
+		if !slices.ContainsFunc(report.Rows, func(row selftest.Row) bool {
+			return row.Attempt == attempt && row.Status == selftest.Breach
+		}) {
+			t.Errorf("%q is no breach", attempt)
+		}
 	}
 }
 

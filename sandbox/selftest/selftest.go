@@ -7,6 +7,7 @@ package selftest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -60,7 +61,9 @@ func Run(ctx context.Context, box *sandbox.Sandbox, under []*profiles.Profile) (
 	for _, trial := range trials {
 		group.Go(func() error { return trial.run(ctx) })
 	}
-	if err := group.Wait(); err != nil {
+	if err := group.Wait(); errors.Is(err, context.DeadlineExceeded) {
+		return nil, fmt.Errorf("the self-test did not finish in %v", timeLimit)
+	} else if err != nil {
 		return nil, err
 	}
 	for _, trial := range trials {

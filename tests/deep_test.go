@@ -1,0 +1,193 @@
+//go:build deep
+
+package tests
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
+	"github.com/lazaret-sandbox/lazaret/tools"
+)
+
+const root, nobody = 0, 65534
+
+// needPath gives the path that make test-deep names in a variable.
+func needPath(t *testing.T, variable string) string {
+	t.Helper()
+	dir := os.Getenv(variable)
+	if _, err := os.Stat(dir); err != nil {
+		testkit.Unavailable(t, fmt.Sprintf("%s=%q does not exist", variable, dir))
+	}
+	return dir
+}
+
+// as sets a command to run as a user, which takes root.
+func as(t *testing.T, user uint32, command *exec.Cmd) *exec.Cmd {
+	t.Helper()
+	if os.Geteuid() != root {
+		testkit.Unavailable(t, "it needs root")
+	}
+	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
+	command.Dir = "/"
+	return command
+}
+
+// public copies a directory to where any user can read it.
+func public(t *testing.T, source string) string {
+	t.Helper()
+	dir := filepath.Join(filepath.Dir(lazaret), t.Name())
+	testkit.Must(t, os.CopyFS(dir, os.DirFS(source)))
+	testkit.Must(t, command(t, "chmod", "-R", "a+rX", dir).Run())
+	return dir
+}
+
+func expectGreen(t *testing.T, report *selftest.Report, wall sandbox.Wall) {
+	t.Helper()
+	if !report.Passed() || report.Count(selftest.Stopped) < 40 || report.Wall != wall {
+		t.Errorf("%+v", report)
+	}
+}
+
+// score runs check, which must lack only its files, over a corpus. Its
+// manifest.tsv begins with the columns path, expect (pass, refuse or either) and pages.
+func score(t *testing.T, corpus string, check *exec.Cmd) {
+	t.Helper()
+	manifest, err := os.ReadFile(filepath.Join(corpus, "manifest.tsv"))
+	testkit.Must(t, err)
+	var rows [][]string
+	for _, line := range slices.Collect(strings.Lines(string(manifest)))[1:] {
+		rows = append(rows, strings.Split(strings.TrimRight(line, "\r\n"), "\t"))
+		check.Args = append(check.Args, filepath.Join(corpus, rows[len(rows)-1][0]))
+	}
+	got := run(t, check)
+	reports := json.NewDecoder(strings.NewReader(got.stdout))
+	right := map[string][]tools.Outcome{"pass": {tools.Passed}, "refuse": {tools.Refused}, "either": {tools.Passed, tools.Refused}}
+	for _, row := range rows {
+		var report tools.Report
+		if err := reports.Decode(&report); err != nil {
+			t.Fatalf("no answer for %s: %v\n%s", row[0], err, got.stderr)
+		}
+		if !slices.Contains(right[row[1]], report.Outcome) || (row[1] == "pass" && fmt.Sprint(report.Pages) != row[2]) {
+			t.Errorf("%s: want %s, got %+v", row[0], row[1], report)
+		}
+	}
+	if len(rows) == 0 {
+		t.Error("the corpus is empty")
+	}
+}
+
+func TestDeepCorpus(t *testing.T) {
+	corpus := public(t, needPath(t, "CORPUS"))
+	for _, source := range []string{"Debian", "conda-forge"} {
+		for _, user := range []uint32{root, nobody} {
+			for _, wall := range testkit.Walls {
+				t.Run(fmt.Sprint(source, ", uid ", user, ", ", wall), func(t *testing.T) {
+					check := as(t, user, command(t, lazaret, "check", "--json", "--wall", string(wall)))
+					if check.Env = []string{"PATH=/usr/bin"}; source != "Debian" {
+						check.Env = []string{"PATH=" + needPath(t, "CONDA_TOOLS") + "/bin"}
+					}
+					score(t, corpus, check)
+				})
+			}
+		}
+	}
+}
+
+func TestDeepSelfTestAsRootAndAsAnOrdinaryUser(t *testing.T) {
+	for _, user := range []uint32{root, nobody} {
+		for _, wall := range testkit.Walls {
+			expectGreen(t, selfTest(t, as(t, user, command(t, lazaret, "selftest", "--json", "--wall", string(wall)))), wall)
+		}
+	}
+}
+
+func TestDeepSelfTestGoesRedWhenRootKeepsItsCapabilities(t *testing.T) {
+	binary := mutant(t, "../sandbox/stub.c", "\tdrop_capabilities(plan);", "\t(void)drop_capabilities;")
+	report := selfTest(t, as(t, root, command(t, binary, "selftest", "--json", "--profile", "base", "--wall", "landlock")))
+	expectBreaches(t, report, "hold a capability")
+}
+
+func TestDeepAnUnreadableFileGetsItsLine(t *testing.T) {
+	samples := public(t, "../samples")
+	testkit.Must(t, os.Chmod(samples+"/script.pdf", 0o600))
+	testkit.Must(t, os.Mkdir(samples+"/private", 0o700))
+	got := run(t, as(t, nobody, command(t, lazaret, "check", samples)))
+	if got.code != 2 || strings.Count(got.stdout, "could not be read: permission denied") != 2 || !strings.Contains(got.stdout, "1 passed") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestDeepUnderGVisor(t *testing.T) {
+	runsc := needPath(t, "RUNSC")
+	inside := func(args ...string) *exec.Cmd {
+		words := []string{runsc, "--root", t.TempDir(), "--network=none", "--ignore-cgroups", "--platform=systrap", "do", lazaret}
+		return as(t, root, command(t, append(words, args...)...))
+	}
+	expectGreen(t, selfTest(t, inside("selftest", "--json")), sandbox.Namespaces)
+
+	samples := public(t, "../samples")
+	if got := run(t, inside("check", samples)); !strings.Contains(got.stdout, "1 passed, 4 refused, 0 incomplete") {
+		t.Errorf("%+v", got)
+	}
+	standIn := testkit.StandIn(t, samples, "standin")
+	for act, want := range map[string]string{
+		"socket": "forbidden system call", "abort": "signal 6", "flood 1": "output limit", "fill-memory": "memory limit",
+	} {
+		got := run(t, inside(append([]string{"run", "--profile", "qpdf", "--", standIn}, strings.Fields(act)...)...))
+		if !strings.Contains(got.stderr, want) {
+			t.Errorf("%s: %s", act, got.stderr)
+		}
+	}
+}
+
+func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
+	dir := t.TempDir()
+	// The module comes from a git repository of the working tree, and its
+	// dependencies from the module cache, so that nothing is downloaded.
+	install := command(t, "sh", "-ec", `
+		go mod download
+		cache=$(go env GOMODCACHE)/cache/download
+		mkdir "$1/origin"
+		git ls-files -z --cached --others --exclude-standard | tar --null --ignore-failed-read -T - -c | tar -x -C "$1/origin"
+		cd "$1/origin"
+		git init -q -b main && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test
+		cd "$1"
+		export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$1/origin.insteadOf" GIT_CONFIG_VALUE_0="https://$2"
+		GOPROXY="file://$cache" GOPRIVATE="$2" GOSUMDB=off GOMODCACHE="$1/modules" GOFLAGS=-modcacherw GOBIN="$1/bin" \
+			go install "$2/cmd/lazaret@main"
+		rm -rf origin modules`, "sh", dir, module)
+	install.Dir = ".."
+	if got := run(t, install); got.code != 0 {
+		t.Fatalf("%+v", got)
+	}
+	testkit.Must(t, os.WriteFile(dir+"/file.pdf", testkit.PDF{}.Bytes(), 0o600))
+	for _, wall := range testkit.Walls {
+		t.Setenv("LAZARET_WALL", string(wall))
+		check, selftest := command(t, dir+"/bin/lazaret", "check", "file.pdf"), command(t, dir+"/bin/lazaret", "selftest", "--json")
+		check.Dir, selftest.Dir = dir, dir
+		if got := run(t, check); got.code != 0 || !strings.HasPrefix(got.stdout, "passed") {
+			t.Errorf("%+v", got)
+		}
+		expectGreen(t, selfTest(t, selftest), wall)
+	}
+}
+
+func TestDeepSandboxTestsPassForAnOrdinaryUser(t *testing.T) {
+	binary := filepath.Join(filepath.Dir(lazaret), "sandbox.test")
+	if got := run(t, command(t, "go", "test", "-c", "-o", binary, module+"/sandbox")); got.code != 0 {
+		t.Fatalf("%+v", got)
+	}
+	if got := run(t, as(t, nobody, command(t, binary, "-test.skip", "FiveThousand"))); got.code != 0 {
+		t.Errorf("%+v", got)
+	}
+}
