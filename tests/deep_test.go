@@ -191,3 +191,24 @@ func TestDeepSandboxTestsPassForAnOrdinaryUser(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+// This is a deep test because the examples depend on Debian's coreutils.
+func TestDeepExamplesInTheDocsRun(t *testing.T) {
+	dir := t.TempDir()
+	for name, content := range map[string]string{
+		"sort.toml": blocks(t, "../docs/profiles.md", "toml")[0], "names.txt": "b\na\n",
+		"notes.txt": "c\n", "scan.pdf": string(testkit.PDF{}.Bytes()),
+	} {
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	t.Setenv("PATH", filepath.Dir(lazaret)+":"+os.Getenv("PATH"))
+	for script, want := range map[string]string{
+		blocks(t, "../docs/profiles.md", "sh")[0]: "a\nb\n", blocks(t, "../docs/commands.md", "sh")[2]: "c\n",
+	} {
+		shell := command(t, "sh", "-ec", script)
+		shell.Dir = dir
+		if got := run(t, shell); got.code != 0 || !strings.HasPrefix(got.stdout, want) {
+			t.Errorf("%s%+v", script, got)
+		}
+	}
+}

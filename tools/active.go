@@ -42,7 +42,8 @@ var (
 type role uint8
 
 const (
-	clickedAction role = 1 << iota
+	anything role = 1 << iota
+	clickedAction
 	automaticAction
 	triggerTable
 	scriptTree
@@ -71,27 +72,22 @@ type step struct {
 	role  role
 }
 
-// findActiveContent judges structure, not words. It looks at every dictionary,
-// whether or not anything refers to it, and visits each once for each role.
-func findActiveContent(d *document) findings {
+// findActiveContent judges structure, not words. It looks at every dictionary
+// that the roots lead to, once for each role.
+func findActiveContent(d *document, roots ...value) findings {
 	w := &walk{document: d, visited: make([]role, len(d.values))}
-	for _, values := range [][]value{d.roots, d.values} {
-		for _, v := range values {
-			if v.hasKeys() {
-				w.dictionary(v)
-			}
-			for len(w.queue) > 0 {
-				next := w.queue[len(w.queue)-1]
-				w.queue = w.queue[:len(w.queue)-1]
-				w.visit(next.value, next.role)
-			}
+	for _, root := range roots {
+		for w.treatAs(anything, root); len(w.queue) > 0; {
+			next := w.queue[len(w.queue)-1]
+			w.queue = w.queue[:len(w.queue)-1]
+			w.visit(next.value, next.role)
 		}
 	}
 	return w.findings
 }
 
 func (w *walk) treatAs(role role, v value) {
-	w.unclear = w.unclear || v.kind == scalar
+	w.unclear = w.unclear || (v.kind == scalar && role != anything)
 	if v.count > 0 && w.visited[v.at]&role == 0 {
 		w.visited[v.at] |= role
 		w.queue = append(w.queue, step{v, role})
@@ -100,6 +96,7 @@ func (w *walk) treatAs(role role, v value) {
 
 func (w *walk) dictionary(dict value) {
 	for key, v := range w.entries(dict) {
+		w.treatAs(anything, v)
 		switch key {
 		case "S":
 			if w.nameOf(v) != "" && w.hasAny(dict, payloadKeys...) {
@@ -145,6 +142,8 @@ func (w *walk) visit(v value, role role) {
 		for _, element := range w.members(v) {
 			w.treatAs(role, w.resolve(element))
 		}
+	case role == anything:
+		w.dictionary(v)
 	case role == triggerTable:
 		for trigger, action := range w.entries(v) {
 			if action.kind == scalar && !slices.Contains(shortKeys, trigger) {

@@ -3,6 +3,7 @@ package tools
 import (
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -17,13 +18,24 @@ type document struct {
 
 	// objects are found by number alone, since some viewers ignore the generation.
 	objects map[uint32]value
+	// listed holds the objects that are not null.
+	listed map[objectID]bool
 	// roots are all the objects, also those that share a number, and the trailer.
-	roots []value
+	roots   []value
+	trailer value
 	// values holds the members of each container, side by side. Those of a
 	// dictionary are sorted by key.
 	values []value
 	// names are without their slash. The first is empty.
 	names []string
+}
+
+type objectID struct{ number, generation uint32 }
+
+func parseObjectID(number, generation []byte) (objectID, bool) {
+	n, numberErr := strconv.ParseUint(string(number), 10, 32)
+	g, generationErr := strconv.ParseUint(string(generation), 10, 32)
+	return objectID{uint32(n), uint32(g)}, numberErr == nil && generationErr == nil
 }
 
 type kind uint8

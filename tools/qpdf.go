@@ -2,12 +2,10 @@ package tools
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -19,7 +17,6 @@ type structure struct {
 	version               string
 	active                activeSet
 	doubt                 doubt
-	rebuilt, hasNull      bool
 }
 
 // A doubt is a reason to think that a viewer may see what qpdf did not.
@@ -34,75 +31,90 @@ const (
 // on the cross-reference table and search the file instead, so where that can
 // matter it looks both ways.
 func (j *inspection) readStructure(ctx context.Context) (structure, error) {
-	seen, err := j.askQpdf(ctx, j.input, "--json-key=pages", "--json-key=encrypt")
-	if err != nil || seen.unreadable || seen.encrypted {
-		return seen, err
-	}
-	var other structure
-	switch {
-	case seen.rebuilt && seen.hasNull:
-		seen.doubt = lostObjects
-	case seen.rebuilt:
-		other, err = j.askQpdf(ctx, j.input, "--suppress-recovery")
-		if other.doubt == duplicateKey { // Other damage is what the rebuild mended.
-			seen.doubt = cmp.Or(seen.doubt, other.doubt)
-		}
-	case seen.hasNull:
-		other, err = j.askQpdfToRebuild(ctx)
-	}
-	seen.active |= other.active
-	return seen, err
-}
-
-func (j *inspection) askQpdfToRebuild(ctx context.Context) (_ structure, err error) {
-	const noTable = "\nstartxref\n0\n%%EOF\n"
-	broken, err := j.box.NewInput(inputName, io.MultiReader(bytes.NewReader(j.content), strings.NewReader(noTable)))
+	first, err := j.askQpdf(ctx, j.input, "--json-key=pages", "--json-key=encrypt")
 	if err != nil {
 		return structure{}, err
 	}
-	defer func() { err = worst(err, broken.Close()) }()
-	return j.askQpdf(ctx, broken)
+	seen := structure{
+		unreadable: first.failed, encrypted: first.encrypted || first.needsPassword,
+		pages: first.pages, version: first.version,
+	}
+	if seen.active, seen.doubt = first.judge(); seen.unreadable || seen.encrypted {
+		return seen, nil
+	}
+
+	unlisted := findUnlisted(j.content, first.listed)
+	switch missing := first.hasNull || len(unlisted) > 0; {
+	case first.rebuilt && missing:
+		seen.doubt = lostObjects
+	case first.rebuilt:
+		second, err := j.askQpdf(ctx, j.input, "--suppress-recovery")
+		if err != nil {
+			return structure{}, err
+		}
+		active, doubt := second.judge()
+		if seen.active |= active; doubt == duplicateKey { // Other damage is what the rebuild mended.
+			seen.doubt = doubt
+		}
+	case missing:
+		active, err := j.activeOnceRebuilt(ctx, unlisted)
+		seen.active |= active
+		return seen, err
+	}
+	return seen, nil
 }
 
-func (j *inspection) askQpdf(ctx context.Context, input *sandbox.Input, options ...string) (structure, error) {
+func (j *inspection) activeOnceRebuilt(ctx context.Context, unlisted []int) (activeSet, error) {
+	input, err := j.box.NewInput(inputName, bytes.NewReader(forRebuilding(j.content, unlisted)))
+	if err != nil {
+		return 0, err
+	}
+	rebuilt, err := j.askQpdf(ctx, input)
+	if err := worst(err, input.Close()); err != nil {
+		return 0, err
+	}
+	// Only what is in use: a rebuild also brings back all that was ever deleted.
+	return findActiveContent(rebuilt.document, rebuilt.trailer).active, nil
+}
+
+// A listing is what one run of qpdf printed. If that broke off, what it did show still counts.
+type listing struct {
+	*document
+	warnings
+	failed bool
+}
+
+// judge looks at every object, whether or not anything refers to it.
+func (l *listing) judge() (activeSet, doubt) {
+	found := findActiveContent(l.document, l.roots...)
+	switch {
+	case l.duplicateActionKey || (l.duplicateShortKey && found.usesShortKeys):
+		return found.active, duplicateKey
+	case l.unknown || found.unclear:
+		return found.active, lostObjects
+	}
+	return found.active, ""
+}
+
+func (j *inspection) askQpdf(ctx context.Context, input *sandbox.Input, options ...string) (*listing, error) {
 	const succeeded, failed, warned = 0, 2, 3
-	var (
-		document *document
-		readErr  error
-		warnings warnings
-	)
+	var printed listing
+	var readErr error
 	code, err := j.qpdf.run(ctx, invocation{
 		input:  input,
 		args:   append(append([]string{"--json=2", "--json-key=qpdf"}, options...), inputName),
 		codes:  []int{succeeded, failed, warned},
-		stdout: func(untrusted io.Reader) { document, readErr = readDocument(untrusted) },
-		stderr: warnings.read,
+		stdout: func(untrusted io.Reader) { printed.document, readErr = readDocument(untrusted) },
+		stderr: printed.read,
 	})
 	switch {
 	case err != nil:
-		return structure{}, err
+		return nil, err
 	case errors.Is(readErr, errTooManyValues):
-		return structure{}, &failure{LimitExceeded, fmt.Sprintf("expands to more than %d values", maxValues)}
-	case readErr != nil && code != failed:
-		return structure{}, j.qpdf.garbled()
+		return nil, &failure{LimitExceeded, fmt.Sprintf("expands to more than %d values", maxValues)}
+	case (readErr != nil && code != failed) || (code == warned && printed.lines == 0):
+		return nil, j.qpdf.garbled()
 	}
-
-	// Also of a listing that broke off: what it did show still counts.
-	found := findActiveContent(document)
-	seen := structure{
-		unreadable: code == failed,
-		encrypted:  document.encrypted || warnings.needsPassword,
-		pages:      document.pages,
-		version:    document.version,
-		active:     found.active,
-		rebuilt:    warnings.rebuilt,
-		hasNull:    document.hasNull,
-	}
-	switch {
-	case warnings.duplicateActionKey || (warnings.duplicateShortKey && found.usesShortKeys):
-		seen.doubt = duplicateKey
-	case warnings.unknown || found.unclear || (code == warned && warnings.count == 0):
-		seen.doubt = lostObjects
-	}
-	return seen, nil
+	printed.failed = code == failed
+	return &printed, nil
 }

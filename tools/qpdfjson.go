@@ -7,7 +7,6 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -39,7 +38,7 @@ type documentReader struct {
 func readDocument(untrusted io.Reader) (*document, error) {
 	r := &documentReader{
 		jsonReader: newJSONReader(untrusted),
-		document:   &document{objects: map[uint32]value{}, names: []string{""}},
+		document:   &document{objects: map[uint32]value{}, listed: map[objectID]bool{}, names: []string{""}},
 		nameIndex:  map[string]uint32{"": 0},
 	}
 	r.object(func(key []byte) {
@@ -81,7 +80,7 @@ func (r *documentReader) readObjects() {
 	})
 	r.expect(',')
 	r.object(func(key []byte) {
-		number, numbered := objectNumber(bytes.TrimPrefix(key, []byte("obj:")))
+		id, numbered := parseReference(bytes.TrimPrefix(key, []byte("obj:")))
 		object := r.readObject()
 		r.spend(tableEntryCost)
 		if object.kind == absent {
@@ -90,7 +89,9 @@ func (r *documentReader) readObjects() {
 		}
 		r.roots = append(r.roots, object)
 		if numbered {
-			r.objects[number] = object
+			r.objects[id.number], r.listed[id] = object, true
+		} else {
+			r.trailer = object
 		}
 	})
 	r.expect(']')
@@ -144,8 +145,8 @@ func (r *documentReader) readDictionary(kind kind) value {
 // readString tells apart the things that qpdf writes as JSON strings.
 func (r *documentReader) readString(wordy bool) value {
 	raw := r.text()
-	if number, isReference := objectNumber(raw); isReference {
-		return value{kind: reference, at: number}
+	if id, isReference := parseReference(raw); isReference {
+		return value{kind: reference, at: id.number}
 	}
 	content, isUnicode := bytes.CutPrefix(raw, []byte("u:"))
 	if digits, isBinary := bytes.CutPrefix(raw, []byte("b:")); isBinary {
@@ -192,12 +193,12 @@ func (r *documentReader) spend(values int) {
 	}
 }
 
-// objectNumber reads the 12 of "12 0 R".
-func objectNumber(raw []byte) (uint32, bool) {
-	if len(raw) == 0 || raw[0] < '0' || raw[0] > '9' || !bytes.HasSuffix(raw, []byte(" R")) {
-		return 0, false
+// parseReference reads "12 0 R".
+func parseReference(raw []byte) (objectID, bool) {
+	numbers, found := bytes.CutSuffix(raw, []byte(" R"))
+	if !found {
+		return objectID{}, false
 	}
-	digits, _, _ := bytes.Cut(raw, []byte(" "))
-	number, err := strconv.ParseUint(string(digits), 10, 32)
-	return uint32(number), err == nil
+	number, generation, _ := bytes.Cut(numbers, []byte(" "))
+	return parseObjectID(number, generation)
 }

@@ -8,7 +8,7 @@ import (
 // warnings sums up qpdf's stderr. Every line counts, so a flood of harmless
 // warnings cannot push out another.
 type warnings struct {
-	count                                 int
+	lines                                 int
 	needsPassword, rebuilt                bool
 	duplicateActionKey, duplicateShortKey bool
 	// unknown is a warning that is not known to leave every object in view.
@@ -55,7 +55,7 @@ var (
 )
 
 func (w *warnings) read(line []byte) {
-	w.count++
+	w.lines++
 	isCause := w.causeFollows
 	w.causeFollows = false
 	// First, because the key is the file's own text and could imitate another warning.

@@ -10,18 +10,18 @@ import (
 	"testing"
 )
 
-func listing(objects string) string {
+func qpdfOutput(objects string) string {
 	return `{"pages":[{"object":"3 0 R"}],"encrypt":{"encrypted":false},"qpdf":[{"pdfversion":"1.7"},{` +
 		objects + `"trailer":{"value":{"/Root":"1 0 R"}}}]}` + "\n"
 }
 
-var scriptListing = listing(`"obj:1 0 R":{"value":{"/OpenAction":"2 0 R","/X\u00e9":[4.,+1.5,null,"b:ff"]}},` +
+var scriptListing = qpdfOutput(`"obj:1 0 R":{"value":{"/OpenAction":"2 0 R","/X\u00e9":[4.,+1.5,null,"b:ff"]}},` +
 	`"obj:2 0 R":{"stream":{"dict":{"/Next":"2 0 R","/S":"/URI","/URI":"u:javascript:\"\n"}}},`)
 
 func TestNoPrefixOfAListingIsAccepted(t *testing.T) {
 	whole := strings.TrimSpace(scriptListing)
 	document, err := readDocument(strings.NewReader(whole))
-	if got := fmt.Sprint(findActiveContent(document).active.list()); err != nil || got != "[AutoOpen UnsafeLink]" {
+	if got := fmt.Sprint(findActiveContent(document, document.roots...).active.list()); err != nil || got != "[AutoOpen UnsafeLink]" {
 		t.Fatalf("control: %s, %v", got, err)
 	}
 	for size := range len(whole) {
@@ -71,8 +71,8 @@ func TestUnsafeLinks(t *testing.T) {
 			}
 		}
 	}
-	padded := listing(`"obj:1 0 R":{"value":{"/S":"/URI","/URI":"u:` + strings.Repeat(" ", maxText) + `javascript:1"}},`)
-	if document, _ := readDocument(strings.NewReader(padded)); findActiveContent(document).active == 0 {
+	padded := qpdfOutput(`"obj:1 0 R":{"value":{"/S":"/URI","/URI":"u:` + strings.Repeat(" ", maxText) + `javascript:1"}},`)
+	if document, _ := readDocument(strings.NewReader(padded)); findActiveContent(document, document.roots...).active == 0 {
 		t.Error("padding hid a scheme")
 	}
 }
@@ -96,10 +96,10 @@ func TestPagesAreSharedOutWhole(t *testing.T) {
 
 func FuzzReadDocument(f *testing.F) {
 	f.Add([]byte(scriptListing))
-	f.Add([]byte(listing(`"obj:1 0 R":{"value":{"/AA":{"/O":["1 0 R"]},"/EF":{"/F":"1 0 R"},"/Names":{"/JavaScript":"1 0 R"}}},`)))
+	f.Add([]byte(qpdfOutput(`"obj:1 0 R":{"value":{"/AA":{"/O":["1 0 R"]},"/EF":{"/F":"1 0 R"},"/Names":{"/JavaScript":"1 0 R"}}},`)))
 	f.Fuzz(func(t *testing.T, output []byte) {
 		document, err := readDocument(bytes.NewReader(output))
-		found := findActiveContent(document) // Also after an error, as the inspection does.
+		found := findActiveContent(document, document.roots...) // Also after an error, as the inspection does.
 		if len(document.values) > len(output) || (document.version != "" && !versionSyntax.MatchString(document.version)) {
 			t.Errorf("%d values, version %q", len(document.values), document.version)
 		}
@@ -109,7 +109,7 @@ func FuzzReadDocument(f *testing.F) {
 			return
 		}
 		again, err := readDocument(&indented)
-		if err != nil || again.pages != document.pages || findActiveContent(again) != found {
+		if err != nil || again.pages != document.pages || findActiveContent(again, again.roots...) != found {
 			t.Errorf("indented, it reads otherwise: %v", err)
 		}
 	})
@@ -172,6 +172,24 @@ func FuzzReadPages(f *testing.F) {
 		})
 		if !bytes.HasPrefix(output, again) || complete != (count == int(wanted) && len(again) == len(output)) {
 			t.Errorf("%d of %d pages from %d bytes; complete: %v", count, wanted, len(output), complete)
+		}
+	})
+}
+
+func FuzzFindUnlisted(f *testing.F) {
+	f.Add([]byte("1 0 obj\nnull endobj 2 0obj 0 0 obj 99999999999 0 obj 3 obj"))
+	listed := map[objectID]bool{{1, 0}: true}
+	f.Fuzz(func(t *testing.T, before []byte) {
+		content := fmt.Appendf(nil, "%s endobj 1 0 obj endobj 007\r\n0 obj", before)
+		offsets := findUnlisted(content, listed)
+		if len(offsets) != len(findUnlisted(before, listed))+1 || offsets[len(offsets)-1] != bytes.LastIndex(content, []byte("007")) {
+			t.Fatalf("found %d", offsets)
+		}
+		changed := forRebuilding(content, offsets)
+		for _, offset := range findUnlisted(changed, listed) {
+			if changed[offset-1] != '\n' {
+				t.Errorf("%q is not at the start of a line", changed[offset:])
+			}
 		}
 	})
 }
