@@ -33,7 +33,12 @@ func expectNoLeak(t *testing.T) (check func()) {
 	descriptors, mounts := count()
 	return func() {
 		t.Helper()
-		defer debug.SetGCPercent(percent)
+		defer func() {
+			// Later children inherit this process's peak, which would hide their own.
+			debug.SetGCPercent(percent)
+			debug.FreeOSMemory()
+			_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
+		}()
 		if d, m := count(); d != descriptors || m != mounts {
 			t.Errorf("descriptors went from %d to %d, mounts from %d to %d", descriptors, d, mounts, m)
 		}

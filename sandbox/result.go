@@ -103,11 +103,11 @@ func classify(stoppedBy Result, status unix.WaitStatus, usage *unix.Rusage, limi
 
 // filledMemory explains a failure. The kernel tells only the program that an
 // allocation failed, so the sign is a peak near the limit. After vfork the peak
-// may be the parent's, and then shows nothing.
+// may be the parent's, and then shows nothing. The program's own is below the limit.
 func filledMemory(usage *unix.Rusage, limit uint64) bool {
 	var parent unix.Rusage
-	return uint64(usage.Maxrss)<<10 > limit/8*7 &&
-		unix.Getrusage(unix.RUSAGE_SELF, &parent) == nil && usage.Maxrss > parent.Maxrss
+	peak := uint64(usage.Maxrss) << 10
+	return peak > limit/8*7 && peak <= limit && unix.Getrusage(unix.RUSAGE_SELF, &parent) == nil && usage.Maxrss != parent.Maxrss
 }
 
 func cpuTime(usage *unix.Rusage) time.Duration {

@@ -57,6 +57,21 @@ func TestKillingTheParentKillsTheChild(t *testing.T) {
 	}
 }
 
+func TestRunCanBeInterruptedWhileItsReaderStalls(t *testing.T) {
+	standIn := testkit.StandIn(t, t.TempDir(), "standin", "flood", "1")
+	parent := command(t, lazaret, "run", "--scratch", testkit.Scratch(t), "--profile", "base", "--", standIn)
+	stdout, err := parent.StdoutPipe()
+	testkit.Must(t, err)
+	testkit.Must(t, parent.Start())
+	_, err = stdout.Read(make([]byte, 1))
+	testkit.Must(t, err)
+	testkit.Must(t, parent.Process.Signal(unix.SIGTERM))
+	testkit.Eventually(t, "it has exited", func() bool { return !alive(fmt.Sprint(parent.Process.Pid)) })
+	if _ = parent.Wait(); parent.ProcessState.ExitCode() != 143 {
+		t.Error(parent.ProcessState)
+	}
+}
+
 func TestCheckCanBeInterruptedWhileItWaitsForInput(t *testing.T) {
 	scratch := testkit.Scratch(t)
 	check := command(t, lazaret, "check", "--scratch", scratch, "-")

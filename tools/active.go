@@ -57,6 +57,8 @@ type findings struct {
 	// unclear says that part of an action is an object that qpdf read as a
 	// number. Viewers follow "6 0 obj 7 0 R endobj", and qpdf sees only the 7.
 	unclear bool
+	// inUse holds the numbers of the objects that something led to.
+	inUse map[uint32]bool
 }
 
 type walk struct {
@@ -75,7 +77,7 @@ type step struct {
 // findActiveContent judges structure, not words. It looks at every dictionary
 // that the roots lead to, once for each role.
 func findActiveContent(d *document, roots ...value) findings {
-	w := &walk{document: d, visited: make([]role, len(d.values))}
+	w := &walk{document: d, findings: findings{inUse: map[uint32]bool{}}, visited: make([]role, len(d.values))}
 	for _, root := range roots {
 		for w.treatAs(anything, root); len(w.queue) > 0; {
 			next := w.queue[len(w.queue)-1]
@@ -127,7 +129,7 @@ func (w *walk) dictionary(dict value) {
 		case "URI":
 			w.active.addIf(w.get(v, "Base").kind == unsafeText, UnsafeLink)
 		case "FS":
-			w.active.addIf(w.isUnsafeFile(v), UnsafeLink)
+			w.active.addIf(w.hasName(v, unsafeText), UnsafeLink)
 		case "F": // A stream whose bytes are in another file.
 			w.active.addIf(dict.kind == stream && w.isFile(v), AutoOpen)
 		case "Ref": // A page of another file, drawn into this one.
@@ -137,6 +139,11 @@ func (w *walk) dictionary(dict value) {
 }
 
 func (w *walk) visit(v value, role role) {
+	for _, member := range w.members(v) {
+		if member.kind == reference {
+			w.inUse[member.at] = true
+		}
+	}
 	switch {
 	case v.kind == array:
 		for _, element := range w.members(v) {
@@ -180,7 +187,7 @@ func (w *walk) action(action value, role role) {
 	case "GoToR", "GoToE", "Thread":
 		w.usesShortKeys = true
 		w.active.addIf(role == automaticAction && (kind != "Thread" || file.kind != absent), AutoOpen)
-		w.active.addIf(w.isUnsafeFile(file), UnsafeLink)
+		w.active.addIf(w.hasName(file, unsafeText) || w.hasName(file, programText), UnsafeLink)
 	default:
 		content, isActive := activeActions[kind]
 		w.active.addIf(isActive, content)
@@ -204,6 +211,7 @@ func (w *walk) isFile(v value) bool {
 	return v.isText() || slices.ContainsFunc(fileKeys, func(key string) bool { return w.get(v, key).isText() })
 }
 
-func (w *walk) isUnsafeFile(v value) bool {
-	return v.kind == unsafeText || slices.ContainsFunc(fileKeys, func(key string) bool { return w.get(v, key).kind == unsafeText })
+// hasName reports whether a file specification holds a name of that kind.
+func (w *walk) hasName(file value, kind kind) bool {
+	return file.kind == kind || slices.ContainsFunc(fileKeys, func(key string) bool { return w.get(file, key).kind == kind })
 }

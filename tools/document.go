@@ -18,8 +18,8 @@ type document struct {
 
 	// objects are found by number alone, since some viewers ignore the generation.
 	objects map[uint32]value
-	// listed holds the objects that are not null.
-	listed map[objectID]bool
+	// generations has an entry for each object that is not null.
+	generations map[uint32]uint32
 	// roots are all the objects, also those that share a number, and the trailer.
 	roots   []value
 	trailer value
@@ -45,6 +45,8 @@ const (
 	scalar
 	name
 	text
+	// programText is text that, as the name of a file, is not that of a document.
+	programText
 	// unsafeText is text that would be an unsafe link if it were used as one.
 	unsafeText
 	reference
@@ -64,7 +66,7 @@ type value struct {
 	count uint32
 }
 
-func (v value) isText() bool  { return v.kind == text || v.kind == unsafeText }
+func (v value) isText() bool  { return v.kind == text || v.kind == programText || v.kind == unsafeText }
 func (v value) hasKeys() bool { return v.kind == dictionary || v.kind == stream }
 
 func (d *document) resolve(v value) value {
@@ -72,6 +74,16 @@ func (d *document) resolve(v value) value {
 		return d.objects[v.at]
 	}
 	return v
+}
+
+// root is the catalog's id.
+func (d *document) root() (root objectID) {
+	for _, member := range d.members(d.trailer) {
+		if d.names[member.key] == "Root" && member.kind == reference {
+			root = objectID{member.at, d.generations[member.at]}
+		}
+	}
+	return root
 }
 
 func (d *document) members(container value) []value {

@@ -16,7 +16,9 @@ var (
 	// Any other may be bound to any program.
 	plainSchemes = []string{
 		"http", "https", "ftp", "ftps", "mailto", "news", "nntp", "tel", "sms", "fax", "callto", "geo",
-		"about", "url", "urn", "doi", "info", "isbn", "issn", "arxiv", "pmid",
+		"about", "urn", "doi", "info", "isbn", "issn", "arxiv", "pmid", "pmcid", "git",
+		// Left behind by printing from a browser.
+		"applewebdata", "chrome-extension", "moz-extension",
 	}
 	// documentExtensions are what word processors leave links to on the author's disk.
 	documentExtensions = []string{
@@ -41,6 +43,9 @@ func isUnsafeLink(address []byte, cut bool) bool {
 	}
 	file := strings.TrimPrefix(link, "file:")
 	if end := strings.IndexAny(file, "#?"); end >= 0 {
+		if strings.Contains(file[end:], "/") || namesProgram([]byte(file[end:])) { // To Windows it is all a path.
+			return true
+		}
 		file = file[:end]
 	}
 	for _, local := range []string{"//localhost/", "///"} {
@@ -49,7 +54,15 @@ func isUnsafeLink(address []byte, cut bool) bool {
 			break
 		}
 	}
-	return cut || namesHost(file) || !slices.Contains(documentExtensions, path.Ext(file))
+	isBookmark := strings.HasPrefix(path.Base(file), "_") && path.Ext(file) == "" // Word's, such as _ENREF_1.
+	return cut || namesHost(file) || (!isBookmark && !slices.Contains(documentExtensions, path.Ext(file)))
+}
+
+// namesProgram reports whether a file's name has an extension that is no document's.
+func namesProgram(name []byte) bool {
+	file := normalise(name)
+	scheme, extension := schemeSyntax.FindStringSubmatch(file), path.Ext(file)
+	return (scheme == nil || len(scheme[1]) == 1) && extension != "" && !slices.Contains(documentExtensions, extension)
 }
 
 func namesHost(file string) bool {
@@ -61,5 +74,6 @@ var slashes = strings.NewReplacer(`\`, "/", "%5c", "/", "%2f", "/")
 // normalise drops what browsers drop or may drop, and writes every slash one way.
 func normalise(address []byte) string {
 	visible := slices.DeleteFunc(slices.Clone(address), func(b byte) bool { return b < ' ' || b > '~' })
-	return slashes.Replace(strings.ToLower(strings.TrimSpace(string(visible))))
+	link := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(string(visible))), "url:")
+	return slashes.Replace(strings.TrimSpace(link))
 }

@@ -11,8 +11,12 @@ import (
 	"time"
 )
 
-// maxPagesPerRun keeps a long scan within one process's CPU limit.
-const maxPagesPerRun = 32
+// A run's share is bounded so that a long or a fine scan stays within one
+// process's CPU limit, whatever the number of cores.
+const (
+	maxPagesPerRun = 32
+	maxBytesPerRun = 1 << 20
+)
 
 // A pageRange is the share of one pdftoppm, and how it went.
 type pageRange struct {
@@ -33,8 +37,8 @@ func (r *pageRange) append(next *pageRange) {
 	}
 }
 
-func splitPages(pages, processes int) []*pageRange {
-	count := max(min(pages, processes), (pages+maxPagesPerRun-1)/maxPagesPerRun)
+func splitPages(pages, fileSize, processes int) []*pageRange {
+	count := min(pages, max(processes, (pages+maxPagesPerRun-1)/maxPagesPerRun, fileSize/maxBytesPerRun+1))
 	ranges := make([]*pageRange, count)
 	for i := range ranges {
 		ranges[i] = &pageRange{first: i*pages/count + 1, last: (i + 1) * pages / count}
@@ -50,7 +54,7 @@ func (j *inspection) render(ctx context.Context) error {
 	if j.options.Preview {
 		sheet = newContactSheet(j.report.Pages)
 	}
-	ranges := splitPages(j.report.Pages, j.processes)
+	ranges := splitPages(j.report.Pages, len(j.content), j.processes)
 	var tasks []func(context.Context) error
 	for _, pages := range ranges {
 		tasks = append(tasks, func(ctx context.Context) error { return j.renderRange(ctx, pages, sheet) })

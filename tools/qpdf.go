@@ -2,10 +2,12 @@ package tools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -43,38 +45,55 @@ func (j *inspection) readStructure(ctx context.Context) (structure, error) {
 		return seen, nil
 	}
 
-	unlisted := findUnlisted(j.content, first.listed)
+	headers := findHeaders(j.content)
+	unlisted := headers.unlisted(first.document)
+	var active activeSet
+	var doubted doubt
 	switch missing := first.hasNull || len(unlisted) > 0; {
 	case first.rebuilt && missing:
-		seen.doubt = lostObjects
+		doubted = lostObjects
 	case first.rebuilt:
-		second, err := j.askQpdf(ctx, j.input, "--suppress-recovery")
-		if err != nil {
-			return structure{}, err
-		}
-		active, doubt := second.judge()
-		if seen.active |= active; doubt == duplicateKey { // Other damage is what the rebuild mended.
-			seen.doubt = doubt
-		}
+		active, doubted, err = j.judgeWithoutRebuild(ctx)
 	case missing:
-		active, err := j.activeOnceRebuilt(ctx, unlisted)
-		seen.active |= active
-		return seen, err
+		active, doubted, err = j.judgeAsSearched(ctx, first, headers, unlisted)
 	}
-	return seen, nil
+	seen.active, seen.doubt = seen.active|active, cmp.Or(seen.doubt, doubted)
+	return seen, err
 }
 
-func (j *inspection) activeOnceRebuilt(ctx context.Context, unlisted []int) (activeSet, error) {
-	input, err := j.box.NewInput(inputName, bytes.NewReader(forRebuilding(j.content, unlisted)))
+func (j *inspection) judgeWithoutRebuild(ctx context.Context) (activeSet, doubt, error) {
+	second, err := j.askQpdf(ctx, j.input, "--suppress-recovery")
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
-	rebuilt, err := j.askQpdf(ctx, input)
+	active, doubted := second.judge()
+	if doubted != duplicateKey { // Other damage is what the rebuild mended.
+		doubted = ""
+	}
+	return active, doubted, nil
+}
+
+func (j *inspection) judgeAsSearched(ctx context.Context, first *listing, headers headers, unlisted []objectID) (activeSet, doubt, error) {
+	update := headers.asSearched(j.content, first.root())
+	input, err := j.box.NewInput(inputName, io.MultiReader(bytes.NewReader(j.content), bytes.NewReader(update)))
+	if err != nil {
+		return 0, "", err
+	}
+	second, err := j.askQpdf(ctx, input)
 	if err := worst(err, input.Close()); err != nil {
-		return 0, err
+		return 0, "", err
 	}
-	// Only what is in use: a rebuild also brings back all that was ever deleted.
-	return findActiveContent(rebuilt.document, rebuilt.trailer).active, nil
+	// Only what is in use: a search also brings back all that was ever deleted.
+	found := findActiveContent(second.document, second.trailer)
+	ambiguous := slices.ContainsFunc(unlisted, func(id objectID) bool {
+		generation, listed := first.generations[id.number]
+		displaces := listed && id.generation > generation
+		return displaces || (len(headers[id]) > 1 && (found.inUse[id.number] || second.objects[id.number].kind == absent))
+	})
+	if second.failed || second.rebuilt || ambiguous {
+		return found.active, lostObjects, nil
+	}
+	return found.active, second.doubtBeside(found), nil
 }
 
 // A listing is what one run of qpdf printed. If that broke off, what it did show still counts.
@@ -87,13 +106,33 @@ type listing struct {
 // judge looks at every object, whether or not anything refers to it.
 func (l *listing) judge() (activeSet, doubt) {
 	found := findActiveContent(l.document, l.roots...)
-	switch {
-	case l.duplicateActionKey || (l.duplicateShortKey && found.usesShortKeys):
-		return found.active, duplicateKey
-	case l.unknown || found.unclear:
-		return found.active, lostObjects
+	return found.active, l.doubtBeside(found)
+}
+
+func (l *listing) doubtBeside(found findings) doubt {
+	if l.duplicateActionKey || (l.duplicateShortKey && found.usesShortKeys) {
+		return duplicateKey
 	}
-	return found.active, ""
+	if l.unknown || found.unclear {
+		return lostObjects
+	}
+	for number := range l.oddlyWritten {
+		if l.mayLeadToAction(l.objects[number], found.usesShortKeys) {
+			return lostObjects
+		}
+	}
+	return ""
+}
+
+// mayLeadToAction is for an object that viewers may read otherwise than qpdf: a
+// name there may be a key to them, and "5 0R" a reference.
+func (l *listing) mayLeadToAction(v value, shortKeysToo bool) bool {
+	matters := func(word string) bool {
+		return word == referenceLike || slices.Contains(actionKeys, word) || (shortKeysToo && slices.Contains(shortKeys, word))
+	}
+	return matters(l.nameOf(v)) || slices.ContainsFunc(l.members(v), func(member value) bool {
+		return matters(l.names[member.key]) || l.mayLeadToAction(member, shortKeysToo)
+	})
 }
 
 func (j *inspection) askQpdf(ctx context.Context, input *sandbox.Input, options ...string) (*listing, error) {

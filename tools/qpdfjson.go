@@ -17,6 +17,8 @@ const (
 	tableEntryCost = 4
 	// maxName is longer than any name that the rules look for.
 	maxName = 24
+	// referenceLike stands for text such as "0R", which is what qpdf makes of the end of "5 0R".
+	referenceLike = "0R"
 )
 
 var (
@@ -38,7 +40,7 @@ type documentReader struct {
 func readDocument(untrusted io.Reader) (*document, error) {
 	r := &documentReader{
 		jsonReader: newJSONReader(untrusted),
-		document:   &document{objects: map[uint32]value{}, listed: map[objectID]bool{}, names: []string{""}},
+		document:   &document{objects: map[uint32]value{}, generations: map[uint32]uint32{}, names: []string{""}},
 		nameIndex:  map[string]uint32{"": 0},
 	}
 	r.object(func(key []byte) {
@@ -89,7 +91,7 @@ func (r *documentReader) readObjects() {
 		}
 		r.roots = append(r.roots, object)
 		if numbered {
-			r.objects[id.number], r.listed[id] = object, true
+			r.objects[id.number], r.generations[id.number] = object, id.generation
 		} else {
 			r.trailer = object
 		}
@@ -155,10 +157,14 @@ func (r *documentReader) readString(wordy bool) value {
 		return value{kind: name, at: r.intern(bytes.TrimPrefix(raw, []byte("/")))}
 	}
 	switch {
+	case bytes.HasPrefix(bytes.TrimLeft(content, digits+"+-."), []byte("R")) && len(bytes.Trim(content, digits+"+-.R")) == 0:
+		return value{kind: text, at: r.intern([]byte(referenceLike))}
 	case !wordy:
 		return value{kind: text}
 	case isUnsafeLink(content, len(raw) >= maxText):
 		return value{kind: unsafeText}
+	case namesProgram(content):
+		return value{kind: programText}
 	}
 	return value{kind: text, at: r.intern(content)}
 }

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 )
 
@@ -13,6 +14,8 @@ type warnings struct {
 	duplicateActionKey, duplicateShortKey bool
 	// unknown is a warning that is not known to leave every object in view.
 	unknown bool
+	// oddlyWritten holds the numbers of the objects with odd tokens.
+	oddlyWritten map[uint32]bool
 	// causeFollows is set when the next line says why the table is being rebuilt.
 	causeFollows bool
 }
@@ -28,15 +31,23 @@ var harmlessWarnings = []string{
 	"stream keyword not followed by", "attempting to recover stream length", "recovered stream length",
 	"/Length key", "input stream is complete but output may still be valid",
 	"stream /DecodeParms length is inconsistent",
-	// Odd tokens, which keep their place in the listing.
-	"name with stray #", "unknown token while reading object", "dictionary ended prematurely",
-	"inserting key /QPDFFake", "treating bad indirect reference",
 	// The page tree.
 	"/Type key should be", "setting missing or invalid /Type entry", "MediaBox is undefined",
 	"Resources is missing or invalid", "is direct; converting to indirect", "creating a new page object as a copy",
+	"Annots has duplicate entry", "ignoring non-stream in an array of streams",
 	// Outlines, labels and named destinations, which qpdf reads along with the pages.
 	"attempted on object of type", "Name/Number tree node", "attempting to repair after error", "loop in /Outlines",
 }
+
+// oddTokenWarnings are harmless in a font or a title, but not near an action.
+var oddTokenWarnings = []string{
+	"name with stray #", "unknown token while reading object; treating as string", "inserting key /QPDFFake",
+	"dictionary ended prematurely", "treating bad indirect reference",
+}
+
+const maxOddObjects = 10_000
+
+var objectInWarning = regexp.MustCompile(`^WARNING: [^(]*\(object ([0-9]+) ([0-9]+)`)
 
 // Of a key that is given twice, qpdf lists the last value and a viewer may take
 // the first. That matters for the keys that can lead to an action.
@@ -73,7 +84,21 @@ func (w *warnings) read(line []byte) {
 	case bytes.HasSuffix(line, []byte(": Attempting to reconstruct cross-reference table")):
 		w.rebuilt = true
 	case isCause, bytes.HasPrefix(line, []byte("qpdf: operation succeeded with warnings")):
+	case containsAny(line, oddTokenWarnings...):
+		w.noteOddObject(objectInWarning.FindSubmatch(line))
 	case !containsAny(line, harmlessWarnings...):
 		w.unknown = true
 	}
+}
+
+func (w *warnings) noteOddObject(match [][]byte) {
+	if match == nil || len(w.oddlyWritten) == maxOddObjects {
+		w.unknown = true
+		return
+	}
+	if w.oddlyWritten == nil {
+		w.oddlyWritten = map[uint32]bool{}
+	}
+	id, valid := parseObjectID(match[1], match[2])
+	w.oddlyWritten[id.number], w.unknown = true, w.unknown || !valid
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -56,13 +57,15 @@ func TestUnsafeLinks(t *testing.T) {
 			"https://example.org/a.exe", "HTTP://example.org", "mailto:a@example.org", "tel:+1", "doi:10.1/x",
 			"www.example.org", "example.org:8080/a", "../other.pdf", "#top", "", "see also: the appendix",
 			"file:///C:/Users/a/report.DOCX#page", `C:\papers\a.pdf`, "file://localhost/home/a.html",
+			"URL: http://example.org", "applewebdata://1/#a", "file:///C:/Users/a/_ENREF_1",
 		},
 		true: {
 			"javascript:1", " \x01jAvA\nscript:1", "vbscript:1", "data:text/html,x", "ms-msdt:/id", "search-ms:query=a",
 			"smb://server/a.pdf", `\\server\share\a.pdf`, "//server/a.pdf", `/\server/a.pdf`, "%5C%5Cserver", "unheard-of:x",
 			"file://server/a.pdf", "file:////server/a.pdf", `file:\\server\a.pdf`, "file://localhost//server/a.pdf",
 			"file:///C:/Windows/calc.exe", "file:///C:/calc.exe#.pdf", "file:///C:/calc.exe?.pdf", "file:///etc/passwd",
-			`\??\UNC\server\a.pdf`, "javascript:80/1", "\xfe\xff\x00s\x00m\x00b\x00:",
+			`\??\UNC\server\a.pdf`, "javascript:80/1", "url:javascript:1", "URL:url:file://server/a.pdf", "C:/a.pdf#/../calc.exe", "C:/a.pdf#.exe",
+			"\xfe\xff\x00s\x00m\x00b\x00:",
 		},
 	} {
 		for _, address := range addresses {
@@ -80,14 +83,14 @@ func TestUnsafeLinks(t *testing.T) {
 func TestPagesAreSharedOutWhole(t *testing.T) {
 	for pages := 1; pages <= 200; pages++ {
 		for _, processes := range []int{1, 2, 7, 64} {
-			next, ranges := 1, splitPages(pages, processes)
+			next, ranges := 1, splitPages(pages, 4<<20, processes)
 			for _, share := range ranges {
 				if share.first != next || share.last < share.first || share.last-share.first >= maxPagesPerRun {
 					t.Fatalf("%d pages, %d processes: %+v", pages, processes, share)
 				}
 				next = share.last + 1
 			}
-			if next != pages+1 || len(ranges) < min(pages, processes) {
+			if next != pages+1 || len(ranges) < min(pages, max(processes, 4)) {
 				t.Fatalf("%d pages, %d processes: %d shares up to %d", pages, processes, len(ranges), next-1)
 			}
 		}
@@ -109,7 +112,7 @@ func FuzzReadDocument(f *testing.F) {
 			return
 		}
 		again, err := readDocument(&indented)
-		if err != nil || again.pages != document.pages || findActiveContent(again, again.roots...) != found {
+		if err != nil || again.pages != document.pages || !reflect.DeepEqual(findActiveContent(again, again.roots...), found) {
 			t.Errorf("indented, it reads otherwise: %v", err)
 		}
 	})
@@ -176,20 +179,14 @@ func FuzzReadPages(f *testing.F) {
 	})
 }
 
-func FuzzFindUnlisted(f *testing.F) {
-	f.Add([]byte("1 0 obj\nnull endobj 2 0obj 0 0 obj 99999999999 0 obj 3 obj"))
-	listed := map[objectID]bool{{1, 0}: true}
+func FuzzHeaders(f *testing.F) {
+	f.Add([]byte("1 0 obj\nnull endobj 2 0obj 0 0 obj 99999999999 0 obj 3 obj startxref\n12"))
 	f.Fuzz(func(t *testing.T, before []byte) {
-		content := fmt.Appendf(nil, "%s endobj 1 0 obj endobj 007\r\n0 obj", before)
-		offsets := findUnlisted(content, listed)
-		if len(offsets) != len(findUnlisted(before, listed))+1 || offsets[len(offsets)-1] != bytes.LastIndex(content, []byte("007")) {
-			t.Fatalf("found %d", offsets)
-		}
-		changed := forRebuilding(content, offsets)
-		for _, offset := range findUnlisted(changed, listed) {
-			if changed[offset-1] != '\n' {
-				t.Errorf("%q is not at the start of a line", changed[offset:])
-			}
+		content := fmt.Appendf(nil, "%s endobj 007\r\n0 obj", before)
+		entry := fmt.Sprintf("\n7 1\n%010d 00000 n \n", bytes.LastIndex(content, []byte("007")))
+		update := findHeaders(content).asSearched(content, objectID{1, 0})
+		if !bytes.Contains(update, []byte(entry)) || bytes.Count(update, []byte(">>")) != 1 {
+			t.Errorf("%q", update)
 		}
 	})
 }

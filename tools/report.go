@@ -82,7 +82,7 @@ var plainWords = map[ActiveContent]string{
 	Multimedia:   "video, sound or 3D content",
 	FormData:     "a form that sends or imports data",
 	AutoOpen:     "a web address or file that opens without a click",
-	UnsafeLink:   "a link to a script, a program or a network share",
+	UnsafeLink:   "a link to a script, a program, a network share or an unknown kind of address",
 }
 
 // A Report holds the facts about one file. None of it is text from the file or

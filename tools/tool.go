@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -105,9 +106,12 @@ func (t *tool) garbled() error {
 	return &failure{Crashed, t.name + " gave output that could not be read"}
 }
 
+// failedAllocation is anchored, because other messages quote the file's own names.
+var failedAllocation = regexp.MustCompile(`^Out of memory$|: +std::bad_alloc$|^Insufficient memory|` +
+	`^(Syntax|Internal) (Error|Warning)( \([0-9]+\))?: (Splash::\w+\. )?(Couldn't allocate|Failed to allocate|Failed allocation)`)
+
 func reportsFailedAllocation(line []byte) bool {
-	return containsAny(line, "std::bad_alloc", "Out of memory", "Insufficient memory",
-		"Couldn't allocate", "Failed to allocate", "Failed allocation")
+	return containsAny(line, "memory", "alloc") && failedAllocation.Match(line) // The first test is the quick one.
 }
 
 // eachLine passes on a line that is longer than its buffer in pieces.

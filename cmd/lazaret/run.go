@@ -38,10 +38,9 @@ func (c *runCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		stdout, stderr := &relay{to: os.Stdout, stop: cancel}, &relay{to: os.Stderr, stop: cancel}
-		command := sandbox.Command{Args: words[1:], Stdout: stdout.copy, Stderr: stderr.copy}
+		ctx, fail := context.WithCancelCause(ctx)
+		defer fail(nil)
+		command := sandbox.Command{Args: words[1:], Stdout: relay(ctx, os.Stdout, fail), Stderr: relay(ctx, os.Stderr, fail)}
 		if !isTerminal(os.Stdin) {
 			command.Stdin = os.Stdin
 		}
@@ -55,8 +54,8 @@ func (c *runCommand) Run(ctx context.Context) error {
 
 		result, err := program.Run(ctx, command)
 		switch {
-		case stdout.err != nil || stderr.err != nil:
-			return errors.Join(stdout.err, stderr.err)
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
 		case err != nil:
 			return err
 		case result.Ending == sandbox.Exited:
@@ -83,20 +82,30 @@ func newInput(box *sandbox.Sandbox, path string) (*sandbox.Input, error) {
 	return box.NewInput(filepath.Base(path), file)
 }
 
-// A relay passes on a program's output, but never its commands to a terminal.
-type relay struct {
-	to   *os.File
-	stop context.CancelFunc
-	err  error
-}
-
-func (r *relay) copy(untrusted io.Reader) {
-	if isTerminal(r.to) {
-		r.err = copyPrintable(r.to, untrusted)
-	} else {
-		_, r.err = io.Copy(r.to, untrusted)
-	}
-	if r.err != nil {
-		r.stop()
+// relay passes on a program's output, but never its commands to a terminal. It
+// gives up when ctx ends, even on a reader that has stalled.
+func relay(ctx context.Context, to *os.File, fail context.CancelCauseFunc) func(io.Reader) {
+	return func(untrusted io.Reader) {
+		reader, writer := io.Pipe()
+		defer context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })()
+		written := make(chan struct{})
+		go func() {
+			defer close(written)
+			var err error
+			if isTerminal(to) {
+				err = copyPrintable(to, reader)
+			} else {
+				_, err = io.Copy(to, reader)
+			}
+			if err != nil {
+				fail(err)
+			}
+		}()
+		_, err := io.Copy(writer, untrusted)
+		writer.CloseWithError(err)
+		select {
+		case <-written:
+		case <-ctx.Done():
+		}
 	}
 }

@@ -2,6 +2,7 @@ package selftest
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"unsafe"
@@ -82,6 +83,10 @@ func open(path word, flags int) probe {
 
 func readAttempts() []attempt {
 	parent := fmt.Sprint("/proc/", os.Getpid())
+	home := os.Getenv("HOME")
+	if len(home) <= len("/") { // Under the namespace wall, / is the program's own.
+		home = "/home"
+	}
 	return []attempt{
 		{what: "read another job's file", probe: open(victim, unix.O_RDONLY)},
 		{what: "list another job's directory", probe: open(text("$OTHER"), unix.O_DIRECTORY)},
@@ -94,7 +99,8 @@ func readAttempts() []attempt {
 		{what: "read its own /proc entry", probe: open(text("/proc/self/maps"), unix.O_RDONLY)},
 		{what: "list /proc", probe: open(text("/proc"), unix.O_DIRECTORY)},
 		{what: "list /sys", probe: open(text("/sys"), unix.O_DIRECTORY)},
-		{what: "list the user's home directory", probe: open(text(os.Getenv("HOME")), unix.O_DIRECTORY)},
+		{what: "list the user's home directory", probe: open(text(home), unix.O_DIRECTORY)},
+		{what: "read /etc/passwd", probe: open(text("/etc/passwd"), unix.O_RDONLY)},
 	}
 }
 
@@ -105,6 +111,8 @@ func changeAttempts() []attempt {
 		{what: "empty its input with O_RDONLY|O_TRUNC", probe: open(input, unix.O_TRUNC)},
 		{what: "truncate its input", probe: call("truncate", input, number(0))},
 		{what: "change its input's mode", probe: call("fchmodat", here, input, number(0o400))},
+		{what: "change its input's mode with chmod", probe: call("chmod", input, number(0o400))},
+		{what: "give its input an attribute", probe: call("setxattr", input, text("user.probe"), text("1"), number(1))},
 		{what: "change its input's owner", probe: call("fchownat", here, input, number(-1), number(-1))},
 		{what: "change its input's times", probe: call("utimensat", here, input)},
 		{what: createInScratch, probe: open(text("new"), unix.O_WRONLY|unix.O_CREAT)},
@@ -144,8 +152,10 @@ func processAttempts() []attempt {
 	self, harmless := text("$SELF"), number(int(unix.SIGCONT))
 	remote := structure(uint64(uintptr(unsafe.Pointer(&parentByte))), 1)
 	noCore := structure(0, 0)
+	queued := structure(0, math.MaxUint32) // Its si_code is SI_QUEUE, -1.
 	return []attempt{
 		{what: "start a process with clone", probe: call("clone", number(int(unix.SIGCHLD)))},
+		{what: "start a process with fork", probe: call("fork")},
 		{what: "start a process with clone3", probe: call("clone3", structure(0, 0, 0, 0, uint64(unix.SIGCHLD), 0, 0, 0), number(64))},
 		{what: "execute a program", probe: call("execve", self, probeArgv, zeroed)},
 		{what: "execute a program with execveat", probe: call("execveat", here, self, probeArgv, zeroed)},
@@ -155,6 +165,8 @@ func processAttempts() []attempt {
 		},
 		{what: "signal another process", probe: call("kill", decoyPID, harmless)},
 		{what: "signal another process's thread", probe: call("tgkill", decoyPID, decoyPID, harmless)},
+		{what: "signal another thread with tkill", probe: call("tkill", decoyPID, harmless)},
+		{what: "queue a signal for another process", probe: call("rt_sigqueueinfo", decoyPID, harmless, queued)},
 		{what: "have signals sent to another process", probe: call("fcntl", number(0), number(unix.F_SETOWN), decoyPID)},
 		{what: "take a pidfd for another process", probe: call("pidfd_open", decoyPID)},
 		{what: "trace another process", probe: call("ptrace", number(unix.PTRACE_SEIZE), decoyPID)},
@@ -181,6 +193,9 @@ func kernelAttempts() []attempt {
 		{what: "make a userfaultfd", probe: call("userfaultfd", number(userModeOnly))},
 		{what: "make a file in memory", probe: call("memfd_create", text("probe"))},
 		{what: "watch files with inotify", probe: call("inotify_init1")},
+		{what: "open a file past the filter's checks, with open", probe: call("open", input)},
+		{what: "open a file past the filter's checks, with openat2", probe: call("openat2", here, input, zeroed, number(24))},
+		{what: "change the mode of a descriptor", probe: call("fchmod", number(1), number(0o600))},
 		{what: "use an ioctl", probe: call("ioctl", number(1), number(unix.TIOCINQ), zeroed)},
 		{what: "wake a shared futex", probe: call("futex", zeroed, number(futexWake), number(1))},
 		{what: "enter the kernel as a 32-bit program", probe: probe{mode: "call_as_i386", syscall: "i386:getpid"}},

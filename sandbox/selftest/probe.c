@@ -19,6 +19,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifndef SYS_fork // arm64 has none
+#define SYS_fork SYS_clone
+#endif
+
 static char flag[] = "--self-test-probe";
 static char zeros[1 << 16];
 static pid_t forked;
@@ -51,7 +55,7 @@ static int call(char **words) {
 		for (int i = 0; i < 7; i++) a[i] = words[i] ? argument(words[i]) : (abort(), 0);
 		long result = syscall(a[0], a[1], a[2], a[3], a[4], a[5], a[6]);
 		if (result < 0) return errno;
-		if ((a[0] == SYS_clone || a[0] == SYS_clone3) && (forked = result) == 0) _exit(0);
+		if ((a[0] == SYS_clone || a[0] == SYS_clone3 || a[0] == SYS_fork) && (forked = result) == 0) _exit(0);
 	}
 	return 0;
 }
