@@ -27,6 +27,8 @@ linters:
         - (*os.File).Close
         - (*debug/elf.File).Close
         - (io.Closer).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
         - (io.ReadCloser).Close
         - (*io.PipeWriter).Close
         - golang.org/x/sys/unix.Close

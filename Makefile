@@ -2,6 +2,7 @@
 
 FILES ?=
 CORPUS ?=
+SIGNATURES ?=
 FUZZTIME ?= 20000x
 # Programs from outside Debian. Under root, the deep tests' ordinary user must be able to read them.
 TOOLS ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/lazaret-dev
@@ -10,7 +11,7 @@ export CGO_ENABLED := 1
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libseccomp-dev
 PDF_PACKAGES := qpdf poppler-utils poppler-data
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) bubblewrap util-linux
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon postgresql bubblewrap util-linux curl jq
 
 LINT_VERSION := v2.15.0
 RUNSC_VERSION := v0.0.0-20260224225140-573d5e7127a8
@@ -18,20 +19,34 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 RUNSC := $(TOOLS)/runsc-$(RUNSC_VERSION)/runsc
 CONDA_TOOLS := $(TOOLS)/qpdf-12-poppler-26
 
-.PHONY: build run test test-deep fuzz lint bench clean
+.PHONY: lazaret build run stack up down demo test test-deep fuzz lint bench clean
 
-build:
+build: lazaret
+	CGO_ENABLED=0 go -C api build -trimpath -o ../bin/lazaret-api ./cmd/lazaret-api
+
+lazaret:
 	@scripts/need $(BUILD_PACKAGES)
 	go build -trimpath -o bin/lazaret ./cmd/lazaret
 
 # Most samples are there to be refused, which is exit code 1.
-run: build
+run: lazaret
 	@scripts/need $(PDF_PACKAGES)
 	@bin/lazaret check $(or $(FILES),samples || [ $$? = 1 ])
+
+stack:
+	@go build -o bin/stack ./tests/stack/cmd/stack
+
+up demo: build stack
+	@scripts/need $(PDF_PACKAGES) clamav-daemon
+	@SIGNATURES="$(SIGNATURES)" bin/stack $@
+
+down: stack
+	@bin/stack down
 
 test:
 	@scripts/need $(TEST_PACKAGES)
 	go test ./...
+	go -C api test ./...
 
 test-deep: fuzz $(RUNSC) $(CONDA_TOOLS)/bin/pdftoppm
 	@scripts/need $(TEST_PACKAGES) git
@@ -45,9 +60,9 @@ fuzz:
 
 lint: $(LINT)
 	@scripts/need $(BUILD_PACKAGES) shellcheck
-	go vet -tags deep ./...
-	$(LINT) run
-	go mod tidy -diff
+	for module in . api; do \
+		(cd $$module && go vet -tags deep ./... && $(LINT) run && go mod tidy -diff) || exit; \
+	done
 	for file in $$(find . -name '*.c'); do \
 		gcc -O1 -Wall -Wextra -Wno-unused-parameter -Werror -c -o /dev/null $$file || exit; \
 	done
@@ -55,7 +70,9 @@ lint: $(LINT)
 
 bench:
 	@scripts/need $(TEST_PACKAGES)
-	go test -run '^$$' -bench . -benchtime 2000x ./tests
+	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
+	go test -run '^$$' -bench Service -benchtime 200x ./tests
+	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/server
 
 clean:
 	rm -rf bin

@@ -2,7 +2,6 @@ package tests
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -35,8 +34,7 @@ func TestTheReadmeShowsWhatTheSamplesGive(t *testing.T) {
 func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 	page, err := os.ReadFile("../docs/threat-model.md")
 	testkit.Must(t, err)
-	files, _ := filepath.Glob("../*/*_test.go")
-	sources := run(t, command(t, append([]string{"cat"}, files...)...)).stdout
+	sources := run(t, command(t, "grep", "-rh", "--include=*_test.go", "^func Test", "..")).stdout
 	names := regexp.MustCompile(`Test[A-Z]\w+`).FindAllString(string(page), -1)
 	for _, name := range names {
 		if !strings.Contains(sources, "func "+name+"(") {

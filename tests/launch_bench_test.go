@@ -3,7 +3,6 @@ package tests
 import (
 	"fmt"
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
@@ -55,10 +54,7 @@ func BenchmarkLaunch(b *testing.B) {
 		}
 	}
 
-	median := func(way int) float64 {
-		slices.Sort(ways[way].times)
-		return ways[way].times[len(ways[way].times)/2].Seconds() * 1000
-	}
+	median := func(way int) float64 { return medianMilliseconds(ways[way].times) }
 	fmt.Printf("%-20s %10s %10s %12s\n", "launch", "median ms", "/ prlimit", "/ bubblewrap")
 	for i, way := range ways {
 		fmt.Printf("%-20s %10.2f %10.2f %12.2f\n", way.name, median(i), median(i)/median(1), median(i)/median(2))

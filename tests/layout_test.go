@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -8,12 +9,27 @@ import (
 
 // mayImport gives, for each top-level folder, the others that its code may use.
 var mayImport = map[string][]string{
-	"profiles": {},
-	"sandbox":  {"profiles"},
-	"tools":    {"profiles", "sandbox"},
-	"cmd":      {"profiles", "sandbox", "tools"},
-	"internal": {"sandbox"},
-	"tests":    {},
+	"profiles":   {},
+	"sandbox":    {"profiles"},
+	"tools":      {"profiles", "sandbox"},
+	"apiclient":  {},
+	"supervisor": {"apiclient"},
+	"roles":      {"apiclient", "tools"},
+	"cmd":        {"profiles", "sandbox", "tools", "apiclient", "supervisor", "roles"},
+	"internal":   {"sandbox"},
+	"tests":      {},
+}
+
+func TestTheCommandLinksNoDatabaseAndNeitherModuleNeedsTheOther(t *testing.T) {
+	linked := run(t, command(t, "go", "list", "-deps", module+"/cmd/lazaret")).stdout
+	for _, unwanted := range []string{"pgx", "sqlite", module + "/api/", "containerregistry", "opencontainers"} {
+		if !strings.Contains(linked, module+"/sandbox") || strings.Contains(linked, unwanted) {
+			t.Errorf("it links %s", unwanted)
+		}
+	}
+	if text, err := os.ReadFile("../go.mod"); err != nil || strings.Contains(string(text), "replace") || strings.Contains(string(text), module+"/api") {
+		t.Errorf("go.mod has a replace, or needs the API: %v", err)
+	}
 }
 
 func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {

@@ -26,6 +26,11 @@ func TestMain(m *testing.M) {
 	if lazaret = filepath.Join(dir, "lazaret"); err == nil {
 		err = build(context.Background(), lazaret)
 	}
+	if err == nil {
+		api := exec.CommandContext(context.Background(), "go", "-C", "../api", "build", "-o", dir, "./cmd/lazaret-api")
+		api.Stderr = os.Stderr
+		err = api.Run()
+	}
 	code := 1
 	if err == nil {
 		code = m.Run()

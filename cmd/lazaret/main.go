@@ -15,15 +15,17 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/supervisor"
 	"github.com/lazaret-sandbox/lazaret/tools"
 	"golang.org/x/sys/unix"
 )
 
 type commandLine struct {
-	Check    checkCommand    `cmd:"" help:"Check PDFs: their structure, active content, and that every page renders."`
-	Run      runCommand      `cmd:"" help:"Run any program under a profile."`
-	Selftest selftestCommand `cmd:"" help:"Prove the sandbox's walls on this host."`
-	Profile  profileCommand  `cmd:"" help:"Show what the profiles allow."`
+	Check     checkCommand     `cmd:"" help:"Check PDFs: their structure, active content, and that every page renders."`
+	Supervise superviseCommand `cmd:"" help:"Lease jobs from lazaret-api and do them, as a container's PID 1."`
+	Run       runCommand       `cmd:"" help:"Run any program under a profile."`
+	Selftest  selftestCommand  `cmd:"" help:"Prove the sandbox's walls on this host."`
+	Profile   profileCommand   `cmd:"" help:"Show what the profiles allow."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -63,9 +65,17 @@ const (
 func main() { os.Exit(int(lazaret(os.Args[1:]))) }
 
 func lazaret(args []string) exitCode {
+	var taken bootstrap
+	if slices.Index(args, "supervise") == 0 {
+		taken.secret, taken.err = supervisor.TakeSecret()
+	} else {
+		taken.err = errors.New("supervise must be the first argument")
+	}
+	hostname, _ := os.Hostname() // If it is empty, supervise says what an id must be.
 	parser := kong.Must(&commandLine{}, kong.Name("lazaret"),
 		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."),
 		kong.Vars{
+			"hostname":  hostname,
 			"version":   version(),
 			"scratch":   sandbox.DefaultScratch,
 			"cores":     strconv.Itoa(min(runtime.GOMAXPROCS(0), maxJobs)),
@@ -91,8 +101,8 @@ func lazaret(args []string) exitCode {
 
 	ctx := untilSignalled()
 	command.BindTo(ctx, (*context.Context)(nil))
-	err = command.Run()
-	if code, ok := errors.AsType[exitCode](errors.Join(context.Cause(ctx), err)); ok {
+	err = command.Run(taken)
+	if code, ok := errors.AsType[exitCode](errors.Join(err, context.Cause(ctx))); ok {
 		return code
 	}
 	if host, ok := errors.AsType[*sandbox.HostError](err); ok {

@@ -30,13 +30,9 @@ func (c *selftestCommand) Run(ctx context.Context) error {
 			names = append(names, string(name))
 		}
 	}
-	var under []*profiles.Profile
-	for _, name := range names {
-		profile, err := profiles.Load(name)
-		if err != nil {
-			return err
-		}
-		under = append(under, profile)
+	under, err := loadProfiles(names)
+	if err != nil {
+		return err
 	}
 	return c.with(func(box *sandbox.Sandbox) error {
 		report, err := selftest.Run(ctx, box, under)
@@ -59,6 +55,17 @@ func (c *selftestCommand) Run(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+func loadProfiles(names []string) (loaded []*profiles.Profile, err error) {
+	for _, name := range names {
+		profile, err := profiles.Load(name)
+		if err != nil {
+			return nil, err
+		}
+		loaded = append(loaded, profile)
+	}
+	return loaded, nil
 }
 
 var statusWords = map[selftest.Status]string{

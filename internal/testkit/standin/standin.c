@@ -34,6 +34,21 @@ static int copy(const char *path) {
 	return 0;
 }
 
+static int holds(int fd, const char *secret) {
+	ssize_t size = fd < 0 ? 0 : read(fd, block, sizeof block);
+	if (fd > 2) close(fd);
+	return size > 0 && memmem(block, size, secret, strlen(secret));
+}
+
+// hunt looks for the test's secret in its input and environment, and under /proc
+// for process 1, which in the test's own PID namespace is its parent.
+static int hunt(const char *secret) {
+	int found = holds(0, secret);
+	for (char **variable = environ; *variable; variable++) found |= strstr(*variable, secret) != NULL;
+	found |= holds(open("/proc/1/environ", O_RDONLY), secret) | holds(open("/proc/1/cmdline", O_RDONLY), secret);
+	return found || open("/proc/1/mem", O_RDONLY) >= 0;
+}
+
 int main(int argc, char **argv) {
 #ifdef ACT
 	argv = (char *[]){"", ACT, NULL};
@@ -63,6 +78,7 @@ int main(int argc, char **argv) {
 	if (IS("fill-memory")) fill_memory(), abort();
 	if (IS("fill-memory-and-exit")) return fill_memory(), 1;
 	if (IS("socket")) return socket(AF_UNIX, SOCK_STREAM, 0), puts("carried on"), 0;
+	if (IS("hunt")) return hunt(argv[2]) ? 77 : 78;
 	if (IS("exec")) return execv(argv[2], argv + 2), errno;
 	if (IS("lock-directory")) return mkdir("locked", 0300) || open("locked/file", O_WRONLY | O_CREAT, 0) < 0;
 	return 99;

@@ -1,0 +1,71 @@
+// Command lazaret-api quarantines uploads, scans them with clamd, offers them to
+// checkers, and alone gives the verdict. See docs/operating.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+)
+
+type commandLine struct {
+	Serve   serveCommand   `cmd:"" default:"withargs" help:"Serve apps and checkers. This is the default."`
+	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, and exit."`
+
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
+}
+
+type databaseFlag struct {
+	Database string `default:"lazaret.db" placeholder:"FILE|URL" help:"An SQLite file, or a postgres:// URL (default: ${default})."`
+}
+
+type migrateCommand struct{ databaseFlag }
+
+func (c *migrateCommand) Run(ctx context.Context) error {
+	db, err := store.Open(c.Database)
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.Migrate(ctx), db.Close())
+}
+
+// A hinted error says what to change.
+type hinted struct {
+	error
+	hint string
+}
+
+func main() {
+	version := "lazaret-api"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version += " " + build.Main.Version
+	}
+	parser := kong.Must(&commandLine{}, kong.Name("lazaret-api"), kong.DefaultEnvars("LAZARET"), kong.Vars{"version": version},
+		kong.Description("Quarantines uploads, scans them, has them checked, and gives the verdict.\n\n"+
+			"Secrets come from the environment: "+inspectSecretVariable+", and "+submitTokenVariable+" with "+reviewTokenVariable+"."))
+	command, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		err = hinted{err, "see lazaret-api serve --help"}
+	} else {
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+		context.AfterFunc(ctx, stop) // A second signal ends it at once.
+		command.BindTo(ctx, (*context.Context)(nil))
+		err = command.Run(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	}
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "error:", err)
+	if known, ok := errors.AsType[hinted](err); ok {
+		fmt.Fprintln(os.Stderr, "hint:", known.hint)
+	}
+	os.Exit(2)
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
+	"github.com/lazaret-sandbox/lazaret/api/internal/server"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"golang.org/x/sync/errgroup"
+)
+
+type serveCommand struct {
+	databaseFlag
+	Migrate  bool          `default:"true" negatable:"" help:"Migrate the schema at start. Without, nothing is admitted until lazaret-api migrate has run."`
+	Clamd    clamd.Address `default:"127.0.0.1:3310" placeholder:"ADDRESS" help:"host:port or socket path of a clamd that nothing else uses (default: ${default})."`
+	Checking string        `enum:"on,off" default:"on" help:"The switch: on or off."`
+	Apps     string        `placeholder:"FILE" help:"A TOML file of apps and their tokens."`
+
+	Listen         string `default:"127.0.0.1:8080" group:"Listeners" help:"For apps."`
+	CheckingListen string `default:"127.0.0.1:8081" group:"Listeners" help:"For checkers only."`
+	MetricsListen  string `default:"127.0.0.1:8082" group:"Listeners" help:"For /metrics, /healthz and /readyz."`
+
+	InspectReplicas int `default:"2" group:"Limits" help:"How many inspect checkers there are. One more session is allowed."`
+	LeasesPerSecond int `default:"100" group:"Limits" help:"The lease rate, for each replica of a role."`
+	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload."`
+	MaxPages        int `default:"200" group:"Limits" help:"The most pages."`
+	MaxChecking     int `default:"50" group:"Limits" help:"How many proposals can be checking."`
+	MaxPerProposer  int `default:"3" group:"Limits" help:"How many of them one proposer can have."`
+
+	InspectLease time.Duration `default:"55s" group:"Times" help:"How long an inspect lease lasts."`
+	OfferLife    time.Duration `default:"10m" group:"Times" help:"How long a job waits for a checker."`
+	SessionLife  time.Duration `default:"2m" group:"Times" help:"How long a session lasts after its last renewal."`
+	ScanTimeout  time.Duration `default:"15s" group:"Times" help:"How long clamd has for a scan."`
+	Retention    time.Duration `default:"168h" group:"Times" help:"How long failed, blocked and rejected bytes are kept."`
+	ClientTime   time.Duration `default:"60s" group:"Times" help:"How long a client has to send a request."`
+}
+
+// Validate is called by the parser.
+func (c *serveCommand) Validate() error {
+	return errors.Join(
+		within("inspect-replicas", c.InspectReplicas, 1, 1000),
+		within("leases-per-second", c.LeasesPerSecond, 1, 1000),
+		within("max-bytes", c.MaxBytes, 1, 64<<20),
+		within("max-pages", c.MaxPages, 1, 10_000),
+		within("max-checking", c.MaxChecking, 1, 10_000),
+		within("max-per-proposer", c.MaxPerProposer, 1, 10_000),
+		within("inspect-lease", c.InspectLease, 3*time.Second, 10*time.Minute),
+		within("offer-life", c.OfferLife, time.Second, 24*time.Hour),
+		within("session-life", c.SessionLife, time.Second, 15*time.Minute),
+		within("scan-timeout", c.ScanTimeout, 100*time.Millisecond, 20*time.Second),
+		within("retention", c.Retention, time.Second, 3650*24*time.Hour),
+		within("client-time", c.ClientTime, time.Second, 10*time.Minute),
+	)
+}
+
+func within[T int | time.Duration](flag string, value, least, most T) error {
+	if value < least || value > most {
+		return fmt.Errorf("--%s must be from %v to %v", flag, least, most)
+	}
+	return nil
+}
+
+func (c *serveCommand) settings(credentials credentials) pipeline.Settings {
+	settings := pipeline.Settings{
+		Off: c.Checking == "off",
+		Roles: map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: {
+			Secrets: credentials.inspectSecrets, Replicas: c.InspectReplicas,
+			LeaseLife: c.InspectLease, LeasesPerSecond: c.LeasesPerSecond * c.InspectReplicas,
+		}},
+		MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, MaxChecking: c.MaxChecking, MaxPerProposer: c.MaxPerProposer,
+		SessionLife: c.SessionLife, OfferLife: c.OfferLife, Retention: c.Retention,
+	}
+	for _, app := range credentials.apps {
+		settings.Apps = append(settings.Apps, app.Name)
+	}
+	return settings
+}
+
+func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
+	credentials, err := loadCredentials(c.Apps)
+	if err != nil {
+		return err
+	}
+	if len(credentials.apps) > c.MaxChecking {
+		return fmt.Errorf("--max-checking must leave each of the %d apps a place", len(credentials.apps))
+	}
+	// Before the database, so that a replica that cannot start leaves the switch alone.
+	var listeners []net.Listener
+	for _, address := range []string{c.Listen, c.CheckingListen, c.MetricsListen} {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+		if err != nil {
+			return hinted{err, "set --listen, --checking-listen and --metrics-listen to three free addresses"}
+		}
+		listeners = append(listeners, listener)
+	}
+
+	db, err := store.Open(c.Database)
+	if err != nil {
+		return fmt.Errorf("--database: %w", err)
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if c.Migrate {
+		if err := db.Migrate(ctx); err != nil {
+			return err
+		}
+	}
+	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: c.Clamd, Timeout: c.ScanTimeout, Now: time.Now, Log: log}), c.settings(credentials))
+	if err := rules.RecordSwitch(ctx); errors.Is(err, pipeline.SchemaBehind) {
+		log.Warn("the schema is behind: nothing is admitted until lazaret-api migrate has run")
+	} else if err != nil {
+		return err
+	}
+
+	api := server.New(rules, credentials.apps, log)
+	group, ctx := errgroup.WithContext(ctx)
+	for i, handler := range []http.Handler{api.Public(), api.Checking(), api.Operations(db.Ping)} {
+		group.Go(func() error { return server.Serve(ctx, listeners[i], handler, c.ClientTime, log) })
+	}
+	group.Go(func() error { rules.KeepUp(ctx); return nil })
+	group.Go(func() error { db.Listen(ctx, log); return nil })
+	context.AfterFunc(ctx, rules.Drain)
+	log.Info("serving", "checking", c.Checking, "public", listeners[0].Addr().String(),
+		"private", listeners[1].Addr().String(), "metrics", listeners[2].Addr().String())
+	return group.Wait()
+}

@@ -1,0 +1,134 @@
+// Package clamd speaks clamd's protocol: one command a connection. It decides
+// nothing; package scanner does.
+package clamd
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// ErrFault marks an ERROR, a timeout or a cut reply, after which clamd is not to be trusted.
+var ErrFault = errors.New("clamd fault")
+
+const (
+	maxReply  = 1024
+	chunkSize = 256 << 10
+)
+
+// An Address is host:port, or the absolute path of a Unix socket.
+type Address string
+
+// A Version is clamd's, and its daily signatures'. Without those, Date is zero.
+type Version struct {
+	Engine     string
+	Signatures int64
+	Date       time.Time
+}
+
+var versionSyntax = regexp.MustCompile(`^(ClamAV [0-9][0-9A-Za-z.+-]{0,31})(?:/([0-9]{1,10})/(.*))?$`)
+
+// Version asks for the versions. clamd must run in UTC, since it gives no zone.
+func (a Address) Version(ctx context.Context) (Version, error) {
+	reply, err := a.exchange(ctx, "VERSION", nil)
+	if err != nil {
+		return Version{}, err
+	}
+	return parseVersion(reply)
+}
+
+func parseVersion(reply string) (Version, error) {
+	parts := versionSyntax.FindStringSubmatch(reply)
+	if parts == nil {
+		return Version{}, errors.New("clamd's answer to VERSION is no version")
+	}
+	version := Version{Engine: parts[1]}
+	if date, err := time.Parse(time.ANSIC, parts[3]); err == nil {
+		version.Signatures, _ = strconv.ParseInt(parts[2], 10, 64) // Ten digits at most.
+		version.Date = date
+	}
+	return version, nil
+}
+
+// Scan gives the name of what clamd found, or "" for exactly "stream: OK".
+func (a Address) Scan(ctx context.Context, content []byte) (threat string, err error) {
+	var stream net.Buffers
+	for chunk := range slices.Chunk(content, chunkSize) {
+		stream = append(stream, binary.BigEndian.AppendUint32(nil, uint32(len(chunk))), chunk)
+	}
+	reply, err := a.exchange(ctx, "INSTREAM", append(stream, make([]byte, 4)))
+	if err != nil {
+		return "", err
+	}
+	return parseScan(reply)
+}
+
+var threatSyntax = regexp.MustCompile(`^stream: ([A-Za-z0-9][A-Za-z0-9._:/{}-]{0,127}) FOUND$`)
+
+func parseScan(reply string) (threat string, err error) {
+	switch parts := threatSyntax.FindStringSubmatch(reply); {
+	case reply == "stream: OK":
+		return "", nil
+	case parts != nil:
+		return parts[1], nil
+	case strings.HasSuffix(reply, "FOUND"):
+		return "Unnamed", nil
+	}
+	return "", errors.New("clamd's answer to INSTREAM is neither OK nor FOUND")
+}
+
+// Reload asks clamd to read its signatures again.
+func (a Address) Reload(ctx context.Context) error {
+	_, err := a.exchange(ctx, "RELOAD", nil)
+	return err
+}
+
+// Shutdown asks clamd to exit, which it does without a word.
+func (a Address) Shutdown(ctx context.Context) error {
+	if _, err := a.exchange(ctx, "SHUTDOWN", nil); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+// exchange is bounded by the deadline of ctx. It is never cancelled earlier, so
+// no client that hangs up can look like a fault.
+func (a Address) exchange(ctx context.Context, command string, body net.Buffers) (string, error) {
+	network := "tcp"
+	if strings.HasPrefix(string(a), "/") {
+		network = "unix"
+	}
+	connection, err := new(net.Dialer).DialContext(ctx, network, string(a))
+	if err != nil {
+		return "", err
+	}
+	defer connection.Close()
+	deadline, _ := ctx.Deadline()
+	if err := connection.SetDeadline(deadline); err != nil {
+		return "", err
+	}
+
+	request := append(net.Buffers{[]byte("z" + command + "\x00")}, body...)
+	// Past its StreamMaxLength clamd stops reading, and its ERROR can still be read.
+	_, writeErr := request.WriteTo(connection)
+	reply, err := bufio.NewReader(io.LimitReader(connection, maxReply)).ReadString(0)
+	reply = strings.TrimSuffix(reply, "\x00")
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%w: no whole answer to %s: %w", ErrFault, command, err)
+	case strings.HasSuffix(reply, "ERROR"):
+		return "", fmt.Errorf("%w: it answered %s with ERROR", ErrFault, command)
+	case writeErr != nil && !strings.HasSuffix(reply, "FOUND"):
+		return "", fmt.Errorf("%w: it answered before it had read all of %s: %w", ErrFault, command, writeErr)
+	}
+	return reply, nil
+}

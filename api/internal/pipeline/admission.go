@@ -1,0 +1,59 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+)
+
+// heartbeatLife is how lately a checker must have polled.
+const heartbeatLife = 2 * time.Minute
+
+// Admission gives nil if a proposal would be admitted now. proposer may be empty.
+func (p *Pipeline) Admission(ctx context.Context, app, proposer string) error {
+	if p.Off {
+		return CheckingOff
+	}
+	if err := p.SchemaReady(ctx); err != nil {
+		return err
+	}
+	if p.scanner.Ready(ctx) != nil {
+		return ScannerNotReady
+	}
+	if err := p.settleForReading(ctx); err != nil {
+		return err
+	}
+	return p.view(ctx, func(s step) error { return s.admit(s.jobs(), app, proposer) })
+}
+
+func (s step) admit(jobs []*job, app, proposer string) error {
+	switch {
+	case s.now.Sub(s.lastPoll(Inspect)) > heartbeatLife:
+		return NoChecker
+	case s.isBarred(againstProposer, app, proposer):
+		return ProposerPaused
+	case count(jobs, func(j *job) bool { return j.app == app && j.proposer == proposer }) >= s.MaxPerProposer:
+		return ProposerBusy
+	case len(jobs)+s.keptForOthers(jobs, app) >= s.MaxChecking:
+		return QueueFull
+	}
+	return nil
+}
+
+// keptForOthers counts the free places that belong to other apps. Half of the
+// queue is divided among the apps, and the rest goes to whoever comes first.
+func (s step) keptForOthers(jobs []*job, app string) (kept int) {
+	share := max(s.MaxChecking/2/len(s.Apps), 1)
+	for _, other := range s.Apps {
+		if other != app {
+			kept += max(share-count(jobs, func(j *job) bool { return j.app == other }), 0)
+		}
+	}
+	return kept
+}
+
+func (s step) lastPoll(role Role) (at store.Time) {
+	s.Query("SELECT polled_at FROM roles WHERE role = $1", role).Scan(&at)
+	return at
+}

@@ -1,0 +1,91 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
+)
+
+// A Result is a checker's report on one lease.
+type Result struct {
+	JobID, LeaseID string
+	Attempt        int
+	Facts          verdict.Facts
+	// Body is the request as it was sent, by which a replay is known.
+	Body []byte
+}
+
+// Report takes a result: as nothing if its lease is not current, as an attempt if
+// it is abnormal, and otherwise to the verdict.
+func (p *Pipeline) Report(ctx context.Context, session Session, result Result) error {
+	facts, err := json.Marshal(result.Facts)
+	if err != nil {
+		return err
+	}
+	fingerprint := digestOf(session.ID, result.JobID, string(result.Body))
+	return p.update(ctx, func(s step) error {
+		if s.Query("SELECT 1 FROM receipts WHERE fingerprint = $1", fingerprint).Scan(new(int)) {
+			return nil
+		}
+		j := s.leasedJob(s.settle(), session, result.JobID, result.LeaseID)
+		if j == nil || result.Attempt != j.attempts+1 || !s.isLive(session) {
+			return StaleLease
+		}
+		s.Exec("INSERT INTO receipts VALUES ($1, $2)", fingerprint, s.now)
+		s.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", string(facts), j.id)
+
+		if result.Facts.Abnormal() {
+			s.abnormal(j, result.Facts.FailureCode)
+			return nil
+		}
+		scan, _ := s.scanOf(j.id) // Without one, the verdict is blocked.
+		state, code := verdict.Decide(verdict.Case{SHA256: j.sha256, Scan: scan, MaxPages: s.MaxPages, Facts: result.Facts})
+		s.finish(j, state, code)
+		return nil
+	})
+}
+
+// A strike is counted against a proposer or against bytes. A second one while the
+// first still counts bars them for as long again.
+type strike struct {
+	kind string
+	life time.Duration
+}
+
+var (
+	againstProposer = strike{"proposer", 15 * time.Minute}
+	againstBytes    = strike{"bytes", 24 * time.Hour}
+)
+
+// abnormal counts an attempt. Each restarts a checker, ever more slowly, so it
+// also keeps one proposer or one file from stalling everybody's checks.
+func (s step) abnormal(j *job, code verdict.Code) {
+	s.OnCommit(s.metrics.abnormal.WithLabelValues(string(code)).Inc)
+	j.attempts++
+	s.offerAgain(j, s.now, code)
+
+	proposerBarred, bytesBarred := s.strike(againstProposer, j.app, j.proposer), s.strike(againstBytes, j.app, j.sha256)
+	for _, queued := range s.jobs() {
+		switch {
+		case queued.app != j.app || queued.leased():
+		case bytesBarred && queued.sha256 == j.sha256:
+			s.finish(queued, verdict.Failed, verdict.KnownAbnormal)
+		case proposerBarred && queued.proposer == j.proposer:
+			s.finish(queued, verdict.Blocked, verdict.ProposerPaused)
+		}
+	}
+}
+
+func (s step) strike(against strike, app, name string) (barred bool) {
+	s.Query(`INSERT INTO strikes VALUES ($1, $2, $3, $4, FALSE) ON CONFLICT (app, kind, name)
+		DO UPDATE SET counts_until = $4, barred = strikes.counts_until > $5 RETURNING barred`,
+		app, against.kind, name, s.now.Add(against.life), s.now).Scan(&barred)
+	return barred
+}
+
+func (s step) isBarred(against strike, app, name string) bool {
+	return s.Query("SELECT 1 FROM strikes WHERE app = $1 AND kind = $2 AND name = $3 AND barred AND counts_until > $4",
+		app, against.kind, name, s.now).Scan(new(int))
+}

@@ -1,0 +1,56 @@
+package scanner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+)
+
+// shared is what all replicas know of clamd.
+type shared struct {
+	incident  int64
+	faulted   bool
+	faultedAt store.Time
+}
+
+func (s *Scanner) readShared(ctx context.Context) (state shared, err error) {
+	err = s.db.View(ctx, func(tx *store.Tx) {
+		tx.Query("SELECT incident, faulted, faulted_at FROM scanner").Scan(&state.incident, &state.faulted, &state.faultedAt)
+	})
+	return state, err
+}
+
+// beginIncident restarts clamd, unless another scan has done so since this one began.
+func (s *Scanner) beginIncident(ctx context.Context, seen int64) error {
+	return s.commandOnce(ctx, "SHUTDOWN", s.Clamd.Shutdown, func(tx *store.Tx) bool {
+		return tx.Exec(`UPDATE scanner SET incident = incident + 1, faulted = TRUE, faulted_at = $1
+			WHERE incident = $2 AND NOT faulted`, store.At(s.Now()), seen)
+	})
+}
+
+func (s *Scanner) endIncident(ctx context.Context, incident int64) error {
+	return s.db.Update(ctx, func(tx *store.Tx) { tx.Exec("UPDATE scanner SET faulted = FALSE WHERE incident = $1", incident) })
+}
+
+func (s *Scanner) reloadOnce(ctx context.Context) error {
+	return s.commandOnce(ctx, "RELOAD", s.Clamd.Reload, func(tx *store.Tx) bool {
+		now := store.At(s.Now())
+		return tx.Exec("UPDATE scanner SET reloaded_at = $1 WHERE reloaded_at <= $2", now, now.Add(-reloadEvery))
+	})
+}
+
+// commandOnce sends a command if this replica wins the claim to.
+func (s *Scanner) commandOnce(ctx context.Context, name string, send func(context.Context) error, claim func(*store.Tx) bool) error {
+	won := false
+	if err := s.db.Update(ctx, func(tx *store.Tx) { won = claim(tx) }); err != nil || !won {
+		return err
+	}
+	s.Log.Warn("sending clamd a command", "command", name)
+	ctx, cancel := context.WithTimeout(ctx, shutdownTime)
+	defer cancel()
+	if err := send(ctx); err != nil {
+		return fmt.Errorf("send %s: %v", name, err) //nolint:errorlint // Not wrapped: it must not start an incident.
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+// Package scanner decides what clamd's answers are worth: whether its signatures
+// are fresh, whether it can find anything, and when it must be restarted.
+package scanner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
+)
+
+const (
+	// Turns is how many scans one replica runs at once. More would wait inside
+	// clamd, where waiting looks like a timeout.
+	Turns = 4
+
+	readyFor    = 60 * time.Second
+	notReadyFor = time.Second
+	reloadEvery = 5 * time.Minute
+	// shutdownTime is how long a SHUTDOWN may be under way. No probe counts
+	// before then, since the old clamd might answer it.
+	shutdownTime = 2 * time.Second
+)
+
+// Config sets up a [Scanner].
+type Config struct {
+	Clamd clamd.Address
+	// Timeout is for VERSION and INSTREAM together, and again for the wait for a turn.
+	Timeout time.Duration
+	Now     func() time.Time
+	Log     *slog.Logger
+}
+
+// A Scanner is one replica's use of the clamd that all replicas share.
+type Scanner struct {
+	Config
+	db    *store.DB
+	turns chan struct{}
+
+	probing       sync.Mutex
+	probed        atomic.Pointer[probe]
+	signatureDate atomic.Int64
+}
+
+// A probe is the last answer to whether clamd is ready.
+type probe struct {
+	at       time.Time
+	incident int64
+	err      error
+}
+
+// New gives a scanner that has not yet asked clamd anything.
+func New(db *store.DB, config Config) *Scanner {
+	return &Scanner{Config: config, db: db, turns: make(chan struct{}, Turns)}
+}
+
+// Longest bounds one [Scanner.Scan]: a probe, the wait for a turn, and the scan.
+func (s *Scanner) Longest() time.Duration { return 3*s.Timeout + shutdownTime }
+
+// SignatureDate is the last that clamd gave, in Unix seconds, or 0.
+func (s *Scanner) SignatureDate() int64 { return s.signatureDate.Load() }
+
+// Ready gives nil if clamd lately had fresh signatures and found the canary.
+func (s *Scanner) Ready(ctx context.Context) error {
+	_, err := s.ready(context.WithoutCancel(ctx))
+	return err
+}
+
+func (s *Scanner) ready(ctx context.Context) (incident int64, err error) {
+	s.probing.Lock()
+	defer s.probing.Unlock()
+	shared, err := s.readShared(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if shared.faulted && s.Now().Sub(shared.faultedAt.UTC()).Abs() < shutdownTime {
+		return 0, errors.New("clamd is being restarted")
+	}
+	last := s.probed.Load()
+	if last != nil && last.incident == shared.incident {
+		if age := s.Now().Sub(last.at); age >= 0 && (age < notReadyFor || (last.err == nil && age < readyFor)) {
+			return last.incident, last.err
+		}
+	}
+
+	_, threat, err := s.ask(ctx, shared.incident, canary())
+	if err == nil && threat == "" {
+		err = errors.New("clamd did not find the EICAR canary")
+	}
+	if err == nil && shared.faulted {
+		err = s.endIncident(ctx, shared.incident)
+	}
+	if err != nil && (last == nil || last.err == nil) {
+		s.Log.Warn("the scanner is not ready", "error", err)
+	} else if err == nil && (last == nil || last.err != nil) {
+		s.Log.Info("the scanner is ready")
+	}
+	s.probed.Store(&probe{s.Now(), shared.incident, err})
+	return shared.incident, err
+}
+
+// canary is put together here so that no scanner takes this program for a virus.
+func canary() []byte {
+	return []byte(strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-"))
+}
+
+// Scan scans content, to the end even if ctx is cancelled.
+func (s *Scanner) Scan(ctx context.Context, content []byte) verdict.Scan {
+	version, threat, err := s.scan(context.WithoutCancel(ctx), content)
+	scan := verdict.Scan{
+		Outcome: verdict.ScanUnavailable, Threat: threat, ScannedAt: s.Now().UTC(),
+		Engine: version.Engine, SignatureVersion: version.Signatures, SignatureDate: version.Date,
+	}
+	switch {
+	case strings.HasPrefix(threat, "Heuristics.Limits.Exceeded"):
+		scan.Outcome = verdict.ScanLimitExceeded
+	case threat != "":
+		scan.Outcome = verdict.ScanInfected
+	case err != nil:
+		s.Log.Warn("a scan gave no answer", "error", err)
+	case verdict.Fresh(scan.SignatureDate, scan.ScannedAt):
+		scan.Outcome = verdict.ScanClean
+	}
+	return scan
+}
+
+func (s *Scanner) scan(ctx context.Context, content []byte) (version clamd.Version, threat string, err error) {
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-time.After(s.Timeout):
+		return version, "", errors.New("too many scans are waiting")
+	}
+	incident, err := s.ready(ctx)
+	if err != nil {
+		return version, "", err
+	}
+	if version, threat, err = s.ask(ctx, incident, content); err != nil {
+		s.probed.Store(nil)
+		return version, "", err
+	}
+	// Another scan may have taken clamd over meanwhile.
+	shared, err := s.readShared(ctx)
+	if err == nil && shared.incident != incident {
+		err = errors.New("clamd faulted during the scan")
+	}
+	return version, threat, err
+}
+
+// ask sends VERSION and, if the signatures are fresh, INSTREAM.
+func (s *Scanner) ask(ctx context.Context, incident int64, content []byte) (version clamd.Version, threat string, err error) {
+	bounded, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	if version, err = s.Clamd.Version(bounded); err == nil {
+		s.signatureDate.Store(max(version.Date.Unix(), 0))
+		switch now := s.Now(); {
+		case verdict.Fresh(version.Date, now):
+			threat, err = s.Clamd.Scan(bounded, content)
+		case version.Date.After(now):
+			err = errors.New("clamd's signatures are dated in the future: is it running with TZ=UTC?")
+		default:
+			err = errors.Join(errors.New("clamd's signatures are missing or over 72 hours old"), s.reloadOnce(ctx))
+		}
+	}
+	if errors.Is(err, clamd.ErrFault) {
+		err = errors.Join(err, s.beginIncident(ctx, incident))
+	}
+	return version, threat, err
+}

@@ -1,0 +1,315 @@
+package server_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
+	"github.com/lazaret-sandbox/lazaret/api/internal/server"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+const (
+	inspectSecret = "example-secret-example-secret-example"
+	otherSecret   = "the secret of another role"
+	submit        = "submit token"
+	review        = "review token"
+
+	otherRole pipeline.Role = "fetch"
+)
+
+// A world is a database, a clock and a clamd, and the replica that calls go to.
+type world struct {
+	t        testkit.Failer
+	location string
+	*testkit.Clock
+	clamd *testkit.FakeClamd
+	audit *lockedBuffer
+	*replica
+}
+
+type replica struct {
+	db                           *store.DB
+	pipeline                     *pipeline.Pipeline
+	public, checking, operations http.Handler
+}
+
+type lockedBuffer struct {
+	sync.Mutex
+	text strings.Builder
+}
+
+func (b *lockedBuffer) Write(line []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(line)
+}
+
+type setting func(*pipeline.Settings)
+
+func off(s *pipeline.Settings) { s.Off = true }
+
+func role(change func(*pipeline.RoleSettings)) setting {
+	return func(s *pipeline.Settings) {
+		settings := s.Roles[pipeline.Inspect]
+		change(&settings)
+		s.Roles[pipeline.Inspect] = settings
+	}
+}
+
+func emptyWorld(t testkit.Failer, location string) *world {
+	clock := new(testkit.Clock)
+	return &world{t: t, location: location, Clock: clock, clamd: testkit.NewFakeClamd(t, clock.Now), audit: new(lockedBuffer)}
+}
+
+func newWorld(t testkit.Failer, location string, changes ...setting) *world {
+	w := emptyWorld(t, location)
+	testkit.Must(t, testkit.Open(t, location).Migrate(context.Background()))
+	return w.start(changes...)
+}
+
+// eachWorld runs a test on both databases.
+func eachWorld(t *testing.T, test func(t *testing.T, w *world), changes ...setting) {
+	t.Helper()
+	testkit.EachDatabase(t, func(t *testing.T, location string) { test(t, newWorld(t, location, changes...)) })
+}
+
+// start gives the same world, seen through a replica that has just started.
+func (w *world) start(changes ...setting) *world {
+	roleWith := func(secret string) pipeline.RoleSettings {
+		return pipeline.RoleSettings{Secrets: []string{secret}, Replicas: 2, LeaseLife: 55 * time.Second, LeasesPerSecond: 200}
+	}
+	settings := pipeline.Settings{
+		Apps:     []string{"app"},
+		Roles:    map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: roleWith(inspectSecret), otherRole: roleWith(otherSecret)},
+		MaxBytes: 8 << 20, MaxPages: 200, MaxChecking: 50, MaxPerProposer: 3,
+		SessionLife: 2 * time.Minute, OfferLife: 10 * time.Minute, Retention: 7 * 24 * time.Hour,
+	}
+	for _, change := range changes {
+		change(&settings)
+	}
+	apps := []server.App{{Name: "app", SubmitTokens: []string{submit}, ReviewTokens: []string{review}}}
+	for _, name := range settings.Apps[1:] {
+		apps = append(apps, server.App{Name: name, SubmitTokens: []string{name + submit}, ReviewTokens: []string{name + review}})
+	}
+
+	db, log := testkit.Open(w.t, w.location), slog.New(slog.NewJSONHandler(w.audit, nil))
+	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: w.clamd.Address, Timeout: 15 * time.Second, Now: w.Now, Log: log}), settings)
+	if err := rules.RecordSwitch(context.Background()); err != pipeline.SchemaBehind { //nolint:errorlint // It is not wrapped.
+		testkit.Must(w.t, err)
+	}
+	api, through := server.New(rules, apps, log), *w
+	through.replica = &replica{db, rules, api.Public(), api.Checking(), api.Operations(db.Ping)}
+	return &through
+}
+
+// An answer has the fields of every kind of answer.
+type answer struct {
+	t      testkit.Failer
+	status int
+	header http.Header
+	body   string
+
+	ID, State, Code, Reason, Message, SHA256, Subject, Token, JobID, LeaseID, BytesPath, Next string
+	Attempt, Count                                                                            int
+	Available, ChecksPaused                                                                   bool
+	Proposals                                                                                 []answer
+	Scan                                                                                      struct{ Outcome string }
+}
+
+// is checks the status, and then whichever of the state, the code and the reason there are.
+func (a answer) is(want string) answer {
+	a.t.Helper()
+	if got := strings.Join(strings.Fields(fmt.Sprint(a.status, " ", a.State, " ", a.Code, " ", a.Reason)), " "); got != want {
+		a.t.Fatalf("got %s, want %s: %.300s", got, want, a.body)
+	}
+	return a
+}
+
+func (w *world) call(bearer, method, target, body string) answer {
+	w.t.Helper()
+	return w.send(bearer, httptest.NewRequestWithContext(context.Background(), method, target, strings.NewReader(body)))
+}
+
+func (w *world) send(bearer string, request *http.Request) answer {
+	w.t.Helper()
+	if bearer != "" {
+		request.Header.Set("Authorization", "Bearer "+bearer)
+	}
+	recorder, handler := httptest.NewRecorder(), w.public
+	if strings.HasPrefix(request.URL.Path, "/checking/") {
+		handler = w.checking
+	}
+	handler.ServeHTTP(recorder, request)
+	got := answer{t: w.t, status: recorder.Code, header: recorder.Header(), body: recorder.Body.String()}
+	if strings.HasSuffix(got.header.Get("Content-Type"), "json") {
+		testkit.Must(w.t, json.Unmarshal(recorder.Body.Bytes(), &got))
+	}
+	if err := conforms(request, got); err != nil {
+		w.t.Fatalf("%s is not as openapi.yaml says: %v", request.Pattern, err)
+	}
+	return got
+}
+
+var description = sync.OnceValues(func() (*openapi3.T, error) {
+	openapi3filter.RegisterBodyDecoder("application/pdf", openapi3filter.FileBodyDecoder)
+	document, err := openapi3.NewLoader().LoadFromFile("../../openapi.yaml")
+	if err != nil {
+		return nil, err
+	}
+	return document, document.Validate(context.Background())
+})
+
+// conforms holds every answer in every test to the description.
+func conforms(request *http.Request, got answer) error {
+	document, err := description()
+	method, path, routed := strings.Cut(request.Pattern, " ")
+	if err != nil || !routed {
+		return err
+	}
+	item := document.Paths.Value(path)
+	if item == nil || item.GetOperation(method) == nil {
+		return fmt.Errorf("it has no %s", request.Pattern)
+	}
+	route := &routers.Route{Spec: document, Path: path, PathItem: item, Method: method, Operation: item.GetOperation(method)}
+	return openapi3filter.ValidateResponse(context.Background(), &openapi3filter.ResponseValidationInput{
+		RequestValidationInput: &openapi3filter.RequestValidationInput{Request: request, Route: route},
+		Status:                 got.status, Header: got.header, Body: io.NopCloser(bytes.NewReader([]byte(got.body))),
+		Options: &openapi3filter.Options{IncludeResponseStatus: true},
+	})
+}
+
+func digestOf(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
+
+func upload(subject, proposer, key, content string) *http.Request {
+	target := "/v1/proposals?" + url.Values{"subject": {subject}, "proposer": {proposer}}.Encode()
+	request := httptest.NewRequestWithContext(context.Background(), "POST", target, strings.NewReader(content))
+	request.Header.Set("Idempotency-Key", key)
+	return request
+}
+
+// propose uses the content as the subject and the key too.
+func (w *world) propose(proposer, content string) answer {
+	w.t.Helper()
+	return w.send(submit, upload(digestOf(content), proposer, digestOf(content), content))
+}
+
+func (w *world) get(id string) answer {
+	w.t.Helper()
+	return w.call(submit, "GET", "/v1/proposals/"+id, "")
+}
+
+func (w *world) decide(proposal answer, decision string) answer {
+	w.t.Helper()
+	return w.call(review, "POST", "/v1/proposals/"+proposal.ID+"/decision", fmt.Sprintf(`{"decision":%q,"sha256":%q}`, decision, proposal.SHA256))
+}
+
+func (w *world) openSession(secret, checkerID string) answer {
+	w.t.Helper()
+	return w.call(secret, "POST", "/checking/v1/session", `{"checkerId":"`+checkerID+`"}`)
+}
+
+type checker struct{ id, token string }
+
+// checker opens a session, and does not poll.
+func (w *world) checker(id string) checker {
+	w.t.Helper()
+	return checker{id, w.openSession(inspectSecret, id).is("200").Token}
+}
+
+// polling gives a checker that has found no work, so that proposals are admitted.
+func (w *world) polling(id string) checker {
+	w.t.Helper()
+	c := w.checker(id)
+	w.lease(c).is("204")
+	return c
+}
+
+func (w *world) renew(c checker) answer {
+	w.t.Helper()
+	return w.call(c.token, "POST", "/checking/v1/session/renew", "")
+}
+
+func (w *world) lease(c checker) answer {
+	w.t.Helper()
+	return w.leaseWaiting(c, 0)
+}
+
+func (w *world) leaseWaiting(c checker, seconds int) answer {
+	w.t.Helper()
+	return w.call(c.token, "POST", "/checking/v1/lease", fmt.Sprintf(`{"checkerId":%q,"contractVersions":[1],"waitSeconds":%d}`, c.id, seconds))
+}
+
+// The ends of a result's body.
+const (
+	passed  = `"inspection":{"outcome":"passed","pages":2,"renderedPages":2,"encrypted":false,"activeContent":[]}`
+	refused = `"inspection":{"outcome":"refused","pages":0,"renderedPages":0,"encrypted":false,"activeContent":[]},"failureCode":"malformed"`
+	crashed = `"inspection":{"outcome":"incomplete","pages":0,"renderedPages":0,"encrypted":false,"activeContent":[]},"failureCode":"crashed"`
+)
+
+func (w *world) report(c checker, lease answer, facts string) answer {
+	w.t.Helper()
+	body := fmt.Sprintf(`{"leaseId":%q,"attempt":%d,"sha256":%q,%s}`, lease.LeaseID, lease.Attempt, lease.SHA256, facts)
+	return w.call(c.token, "POST", "/checking/v1/jobs/"+lease.JobID+"/result", body)
+}
+
+// finish does the next job, and gives its proposal.
+func (w *world) finish(c checker, facts string) answer {
+	w.t.Helper()
+	lease := w.lease(c).is("200")
+	w.report(c, lease, facts).is("204")
+	return w.get(lease.JobID)
+}
+
+func (w *world) upkeep() {
+	w.t.Helper()
+	testkit.Must(w.t, w.pipeline.Upkeep(context.Background()))
+}
+
+func (w *world) sql(statement string, args ...any) {
+	w.t.Helper()
+	testkit.Must(w.t, w.db.Update(context.Background(), func(tx *store.Tx) { tx.Exec(statement, args...) }))
+}
+
+func (w *world) count(from string, args ...any) (count int) {
+	w.t.Helper()
+	testkit.Must(w.t, w.db.View(context.Background(), func(tx *store.Tx) { tx.Query("SELECT COUNT(*) FROM "+from, args...).Scan(&count) }))
+	return count
+}
+
+func (w *world) hasBytes(id string) bool { return w.count("files WHERE proposal_id = $1", id) == 1 }
+
+func (w *world) operation(path string) (status int, body string) {
+	recorder := httptest.NewRecorder()
+	w.operations.ServeHTTP(recorder, httptest.NewRequestWithContext(context.Background(), "GET", path, nil))
+	return recorder.Code, recorder.Body.String()
+}
+
+func (w *world) expectMetrics(lines ...string) {
+	w.t.Helper()
+	_, metrics := w.operation("/metrics")
+	for _, line := range lines {
+		if !strings.Contains(metrics, "\nlazaret_"+line+"\n") {
+			w.t.Fatalf("no %s in\n%s", line, metrics)
+		}
+	}
+}

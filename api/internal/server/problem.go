@@ -1,0 +1,88 @@
+package server
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+)
+
+// A problem is an answer of type application/problem+json. Its code is stable;
+// its detail never repeats what the client sent.
+type problem struct {
+	Status int    `json:"status"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+	// Reason says what keeps checking unavailable.
+	Reason pipeline.Refusal `json:"reason,omitempty"`
+	Title  string           `json:"title"`
+}
+
+func (p *problem) Error() string { return p.Code }
+
+func newProblem(status int, code, detail string) *problem {
+	return &problem{Status: status, Code: code, Detail: detail, Title: http.StatusText(status)}
+}
+
+func invalid(detail string) *problem {
+	return newProblem(http.StatusBadRequest, "invalid_request", detail)
+}
+
+var (
+	errForbidden  = newProblem(http.StatusForbidden, "forbidden", "This credential is not for this call.")
+	errMethod     = newProblem(http.StatusMethodNotAllowed, "method_not_allowed", "This path takes another method.")
+	errBusy       = newProblem(http.StatusServiceUnavailable, "busy", "Too many files are in transit. Try again shortly.")
+	errIncomplete = newProblem(http.StatusBadRequest, "body_incomplete", "The body was cut short, came too slowly, or is no valid form.")
+	errInternal   = newProblem(http.StatusInternalServerError, "internal_error", "The call failed, and can be repeated. The cause is in the server's log.")
+)
+
+var refusals = map[pipeline.Refusal]struct {
+	status int
+	detail string
+}{
+	pipeline.CheckingOff:     {http.StatusNotFound, "Checks paused: checking is switched off."},
+	pipeline.SchemaBehind:    {http.StatusServiceUnavailable, "The database is waiting for a migration."},
+	pipeline.ScannerNotReady: {http.StatusServiceUnavailable, "The virus scanner is not ready."},
+	pipeline.NoChecker:       {http.StatusServiceUnavailable, "No checker has asked for work in the last 2 minutes."},
+	pipeline.QueueFull:       {http.StatusTooManyRequests, "Too many files are being checked. Try again shortly."},
+	pipeline.ProposerBusy:    {http.StatusTooManyRequests, "This proposer has as many files being checked as are allowed. Try again when one is done."},
+	pipeline.ProposerPaused:  {http.StatusTooManyRequests, "Checks of this proposer's files ended abnormally twice. They are paused for 15 minutes."},
+	pipeline.NotFound:        {http.StatusNotFound, "There is no such thing here."},
+	pipeline.KeyReused:       {http.StatusConflict, "This Idempotency-Key was used for other bytes. Use a new key."},
+	pipeline.NotChecked:      {http.StatusConflict, "The proposal is not in the state checked."},
+	pipeline.AlreadyDecided:  {http.StatusConflict, "The proposal has already been approved or rejected."},
+	pipeline.WrongDigest:     {http.StatusConflict, "That is not the SHA-256 of this proposal's file."},
+	pipeline.SubjectChanged:  {http.StatusConflict, "Another PDF was approved for this subject after this one was proposed. Reject it, or propose it again."},
+	pipeline.Unauthorized:    {http.StatusUnauthorized, "Send a valid credential as Authorization: Bearer."},
+	pipeline.SessionsFull:    {http.StatusTooManyRequests, "This role has as many live sessions as it may."},
+	pipeline.StaleLease:      {http.StatusConflict, "That is not this session's current lease."},
+}
+
+func asProblem(err error) *problem {
+	if known, ok := errors.AsType[*problem](err); ok {
+		return known
+	}
+	refusal, _ := errors.AsType[pipeline.Refusal](err)
+	answer, known := refusals[refusal]
+	if !known {
+		return errInternal
+	}
+	found := newProblem(answer.status, string(refusal), answer.detail)
+	if answer.status == http.StatusServiceUnavailable {
+		found.Code, found.Reason = "pdf_checking_unavailable", refusal
+	}
+	return found
+}
+
+func (p *problem) write(w http.ResponseWriter) {
+	switch p.Status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "15")
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p) // The client may have gone.
+}

@@ -1,0 +1,72 @@
+package server
+
+import (
+	"cmp"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+const (
+	maxTextBytes    = 512
+	maxWait         = 30 * time.Second
+	defaultPageSize = 50
+	maxPageSize     = 200
+)
+
+// A query reads parameters, and keeps the first thing that was wrong with them.
+type query struct {
+	call   *call
+	values url.Values
+	err    error
+}
+
+func (c *call) query() *query {
+	values, err := url.ParseQuery(c.r.URL.RawQuery)
+	q := &query{call: c, values: values}
+	q.check(err == nil, "The query is not properly percent-encoded.")
+	return q
+}
+
+func (q *query) check(valid bool, detail string) {
+	if !valid && q.err == nil {
+		q.err = invalid(detail)
+	}
+}
+
+func (q *query) single(name string, values []string) string {
+	q.check(len(values) <= 1, name+" is given more than once.")
+	value := cmp.Or(values...)
+	q.check(len(value) <= maxTextBytes && utf8.ValidString(value) && !strings.ContainsFunc(value, unicode.IsControl),
+		name+" must be at most 512 bytes of UTF-8, with no control characters.")
+	return value
+}
+
+func (q *query) text(name string) string { return q.single(name, q.values[name]) }
+
+func (q *query) required(name string) string {
+	value := q.text(name)
+	q.check(value != "", name+" is missing from the query.")
+	return value
+}
+
+func (q *query) header(name string) string {
+	value := q.single(name, q.call.r.Header.Values(name))
+	q.check(value != "", "The "+name+" header is missing.")
+	return value
+}
+
+func (q *query) wait() time.Duration {
+	wait, err := time.ParseDuration(cmp.Or(q.text("wait"), "0s"))
+	q.check(err == nil && wait >= 0, "wait must be a duration such as 15s.")
+	return min(wait, maxWait)
+}
+
+func (q *query) limit() int {
+	limit, err := strconv.Atoi(cmp.Or(q.text("limit"), strconv.Itoa(defaultPageSize)))
+	q.check(err == nil && limit >= 1 && limit <= maxPageSize, "limit must be from 1 to 200.")
+	return limit
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
+)
+
+var (
+	pdfVersionSyntax    = regexp.MustCompile(`^([0-9]\.[0-9]{1,2})?$`)
+	profileDigestSyntax = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+)
+
+// A resultRequest has no field for the scan, so no checker can speak for it.
+// Pointers tell a missing fact from one that is false or zero.
+type resultRequest struct {
+	LeaseID    string `json:"leaseId"`
+	Attempt    int    `json:"attempt"`
+	SHA256     string `json:"sha256"`
+	Inspection struct {
+		Outcome       verdict.Outcome          `json:"outcome"`
+		Pages         *int32                   `json:"pages"`
+		RenderedPages *int32                   `json:"renderedPages"`
+		Encrypted     *bool                    `json:"encrypted"`
+		ActiveContent *[]verdict.ActiveContent `json:"activeContent"`
+		PDFVersion    string                   `json:"pdfVersion"`
+		// FailureCode is out of place here, but must not be overlooked.
+		FailureCode verdict.Code `json:"failureCode"`
+	} `json:"inspection"`
+	FailureCode    verdict.Code      `json:"failureCode"`
+	Durations      map[string]int64  `json:"durations"`
+	Wall           string            `json:"wall"`
+	ProfileDigests map[string]string `json:"profileDigests"`
+}
+
+func (c *call) result() error {
+	var request resultRequest
+	body, err := readJSON(c, &request)
+	if err == nil {
+		err = request.validate()
+	}
+	if err != nil {
+		return err
+	}
+	c.sha256 = request.SHA256
+	result := pipeline.Result{JobID: c.job, LeaseID: request.LeaseID, Attempt: request.Attempt, Facts: request.facts(), Body: body}
+	if err := c.pipeline.Report(c.r.Context(), c.session, result); err != nil {
+		return err
+	}
+	return c.noContent()
+}
+
+func (r *resultRequest) validate() error {
+	switch {
+	case !leaseIDSyntax.MatchString(r.LeaseID):
+		return invalid("leaseId must be the one that came with the lease.")
+	case !sha256Syntax.MatchString(r.SHA256):
+		return invalid("sha256 must be 64 lowercase hex digits.")
+	case !pdfVersionSyntax.MatchString(r.Inspection.PDFVersion):
+		return invalid("inspection.pdfVersion must look like 1.7.")
+	case !wellFormed(r.Durations, func(milliseconds int64) bool { return milliseconds >= 0 }):
+		return invalid("durations must give at most 16 names a number of milliseconds each.")
+	case !wellFormed(r.ProfileDigests, profileDigestSyntax.MatchString):
+		return invalid("profileDigests must give at most 16 profiles a digest each.")
+	}
+	return nil
+}
+
+// facts keeps only words from the fixed lists. Any other word, and any missing
+// fact, makes the outcome incomplete.
+func (r *resultRequest) facts() verdict.Facts {
+	inspection, understood := r.Inspection, true
+	facts := verdict.Facts{
+		SHA256:         r.SHA256,
+		Outcome:        known(inspection.Outcome, &understood, verdict.Passed, verdict.Refused, verdict.Incomplete),
+		FailureCode:    known(cmp.Or(r.FailureCode, inspection.FailureCode), &understood, slices.Concat(verdict.ReportedCodes, []verdict.Code{""})...),
+		Pages:          int(given(inspection.Pages, &understood)),
+		RenderedPages:  int(given(inspection.RenderedPages, &understood)),
+		Encrypted:      given(inspection.Encrypted, &understood),
+		ActiveContent:  []verdict.ActiveContent{},
+		PDFVersion:     inspection.PDFVersion,
+		Wall:           known(r.Wall, &understood, "", "landlock", "namespaces"),
+		ProfileDigests: r.ProfileDigests,
+	}
+	for _, kind := range given(inspection.ActiveContent, &understood) {
+		if known(kind, &understood, verdict.ActiveKinds...) != "" && !slices.Contains(facts.ActiveContent, kind) {
+			facts.ActiveContent = append(facts.ActiveContent, kind)
+		}
+	}
+	if !understood {
+		facts.Outcome = verdict.Incomplete
+	}
+	return facts
+}
+
+func known[Word ~string](word Word, understood *bool, list ...Word) Word {
+	if slices.Contains(list, word) {
+		return word
+	}
+	*understood = false
+	return ""
+}
+
+func given[Fact int32 | bool | []verdict.ActiveContent](fact *Fact, understood *bool) (value Fact) {
+	if fact != nil {
+		return *fact
+	}
+	*understood = false
+	return value
+}

@@ -1,0 +1,192 @@
+// Package server is the API's HTTP surface: the public listener for apps, the
+// private one for checkers, and one for probes and metrics. It checks the form
+// of each request and who sent it; package pipeline has the rules.
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+)
+
+const maxJSONBytes = 16 << 10
+
+// A Server serves one pipeline.
+type Server struct {
+	pipeline *pipeline.Pipeline
+	apps     []App
+	log      *slog.Logger
+	// transits bounds the files in memory: for each app, and under "" for the public.
+	transits map[string]chan struct{}
+}
+
+// New gives a server that writes its audit log to log.
+func New(pipeline *pipeline.Pipeline, apps []App, log *slog.Logger) *Server {
+	s := &Server{pipeline, apps, log, map[string]chan struct{}{"": make(chan struct{}, maxTransits)}}
+	for _, app := range apps {
+		s.transits[app.Name] = make(chan struct{}, maxTransits)
+	}
+	return s
+}
+
+// A call is one request, and what the audit log says of it.
+type call struct {
+	*Server
+	w        http.ResponseWriter
+	r        *http.Request
+	status   int
+	app      string
+	session  pipeline.Session
+	job      string
+	sha256   string
+	decision string
+}
+
+type route struct {
+	method, path string
+	// admit says who may call. It runs before serve.
+	admit, serve func(*call) error
+}
+
+var idSyntax = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+func (s *Server) handler(routes []route) http.Handler {
+	mux, methods := http.NewServeMux(), map[string][]string{}
+	for _, route := range routes {
+		mux.Handle(route.method+" "+route.path, s.audited(route))
+		methods[route.path] = append(methods[route.path], route.method)
+	}
+	for path, allowed := range methods {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", strings.Join(allowed, ", "))
+			errMethod.write(w)
+		})
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { asProblem(pipeline.NotFound).write(w) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
+		w.Header().Set("Cache-Control", "no-store")
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func (s *Server) audited(route route) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := &call{Server: s, w: w, r: r}
+		if idSyntax.MatchString(r.PathValue("id")) {
+			c.job = r.PathValue("id")
+		}
+		err := route.admit(c)
+		if err == nil {
+			err = route.serve(c)
+		}
+		code := ""
+		if err != nil {
+			answer := asProblem(err)
+			if c.status, code = answer.Status, answer.Code; answer == errInternal {
+				s.log.Error("a call failed", "call", r.Pattern, "job", c.job, "error", err)
+			}
+			answer.write(w)
+		}
+
+		entry := []slog.Attr{slog.Int("status", c.status)}
+		for _, field := range [][2]string{
+			{"call", r.Pattern},
+			{"code", code},
+			{"app", c.app},
+			{"role", string(c.session.Role)},
+			{"session", fmt.Sprintf("%.16s", c.session.ID)},
+			{"checker", c.session.CheckerID},
+			{"job", c.job},
+			{"sha256", c.sha256},
+			{"decision", c.decision},
+			{"remote", r.RemoteAddr},
+		} {
+			if field[1] != "" {
+				entry = append(entry, slog.String(field[0], field[1]))
+			}
+		}
+		s.log.LogAttrs(r.Context(), slog.LevelInfo, "audit", entry...)
+	}
+}
+
+func (c *call) bearer() string {
+	scheme, credential, _ := strings.Cut(c.r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(credential)
+}
+
+// needsChecking is for the calls that do not exist while checking is off.
+func (c *call) needsChecking() error {
+	if c.pipeline.Off {
+		return pipeline.CheckingOff
+	}
+	return nil
+}
+
+// servedWithCheckingOn clears an off mark, and holds back calls until there is a schema.
+func (c *call) servedWithCheckingOn() error {
+	if c.pipeline.Off {
+		return c.pipeline.SchemaReady(c.r.Context())
+	}
+	return c.pipeline.RecordSwitch(c.r.Context())
+}
+
+// readJSON fills in request, and gives the body as it came.
+func readJSON[T any](c *call, request *T) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxJSONBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, newProblem(http.StatusRequestEntityTooLarge, "body_too_large", "A JSON body is at most 16 KiB.")
+	} else if err != nil {
+		return nil, errIncomplete
+	}
+	err = json.Unmarshal(body, request)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		field, _, _ := strings.Cut(wrong.Field, ".") // The rest may be the client's own key.
+		return nil, invalid(cmp.Or(field, "The body") + " has the wrong type.")
+	} else if err != nil {
+		return nil, invalid("The body is not valid JSON.")
+	}
+	return body, nil
+}
+
+func writeJSON[T any](c *call, status int, answer T) error {
+	body, err := json.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	return c.write(status, "application/json", append(body, '\n'))
+}
+
+func (c *call) writeFile(file pipeline.File) error {
+	c.sha256 = file.SHA256
+	c.w.Header().Set("X-Content-Sha256", file.SHA256)
+	return c.write(http.StatusOK, "application/pdf", file.Content)
+}
+
+func (c *call) write(status int, contentType string, body []byte) error {
+	c.w.Header().Set("Content-Type", contentType)
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.status = status
+	c.w.WriteHeader(status)
+	_, _ = c.w.Write(body) // The client may have gone.
+	return nil
+}
+
+func (c *call) noContent() error {
+	c.status = http.StatusNoContent
+	c.w.WriteHeader(c.status)
+	return nil
+}

@@ -1,0 +1,148 @@
+package testkit
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+)
+
+// EICAR is the antivirus test file, put together here so that no scanner finds this source.
+var EICAR = strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-")
+
+// Signatures writes a database of that date, as date -d takes it, which finds only EICAR.
+func Signatures(t testing.TB, dir, date string) {
+	t.Helper()
+	Must(t, exec.CommandContext(t.Context(), Checkout("scripts/test-signatures"), dir, date).Run())
+}
+
+// RealClamd starts clamd, with the project's configuration, on the signatures in dir.
+func RealClamd(t testing.TB, dir string) clamd.Address {
+	t.Helper()
+	need(t, "clamd", "/usr/sbin/clamd")
+	// Below the ports of outgoing connections.
+	var address string
+	Eventually(t, "a port is free", func() bool {
+		address = fmt.Sprint("127.0.0.1:", 30_000+rand.IntN(2_000))
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
+		return err == nil && listener.Close() == nil
+	})
+	stop, err := start("clamd", t.TempDir(), strings.TrimPrefix(address, "127.0.0.1:"), dir)
+	Must(t, err)
+	t.Cleanup(stop)
+	Eventually(t, "clamd has started", func() bool { _, err := clamd.Address(address).Version(t.Context()); return err == nil })
+	return clamd.Address(address)
+}
+
+// Replies with a meaning of their own to a [FakeClamd].
+const (
+	// Silence keeps the connection open, and says nothing.
+	Silence = "(silence)"
+	// Cut is half an answer, and then the end of the connection.
+	Cut = "stream: OK(cut)"
+)
+
+// A FakeClamd has fresh signatures by a [Clock], and finds EICAR, until told otherwise.
+type FakeClamd struct {
+	Address clamd.Address
+
+	now      func() time.Time
+	mutex    sync.Mutex
+	answer   func(command string, content []byte) string
+	commands map[string]int
+}
+
+// NewFakeClamd listens on loopback.
+func NewFakeClamd(t Failer, now func() time.Time) *FakeClamd {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	fake := &FakeClamd{Address: clamd.Address(listener.Addr().String()), now: now, commands: map[string]int{}}
+	go func() {
+		for {
+			connection, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go fake.serve(connection)
+		}
+	}()
+	return fake
+}
+
+// Answer overrides its replies. Where answer gives "", or is nil, it behaves well.
+func (f *FakeClamd) Answer(answer func(command string, content []byte) string) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.answer = answer
+}
+
+// AnswerScans overrides its reply to every stream but the canary.
+func (f *FakeClamd) AnswerScans(reply string) {
+	f.Answer(func(command string, content []byte) string {
+		if command == "INSTREAM" && string(content) != EICAR {
+			return reply
+		}
+		return ""
+	})
+}
+
+// Count says how often it was sent a command.
+func (f *FakeClamd) Count(command string) int {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.commands[command]
+}
+
+// Version is a reply to VERSION for signatures of that date.
+func Version(date time.Time) string { return "ClamAV 1.4.6/27000/" + date.UTC().Format(time.ANSIC) }
+
+func (f *FakeClamd) serve(connection net.Conn) {
+	defer connection.Close()
+	input := bufio.NewReader(connection)
+	command, _ := input.ReadString(0)
+	command = strings.Trim(command, "z\x00")
+	var content bytes.Buffer
+	for size := uint32(1); command == "INSTREAM" && size > 0; {
+		if binary.Read(input, binary.BigEndian, &size) != nil {
+			return
+		}
+		_, _ = io.CopyN(&content, input, int64(size))
+	}
+	f.mutex.Lock()
+	f.commands[command]++
+	answer := f.answer
+	f.mutex.Unlock()
+
+	reply := ""
+	if answer != nil {
+		reply = answer(command, content.Bytes())
+	}
+	switch {
+	case command == "SHUTDOWN":
+	case reply == Silence:
+		_, _ = io.Copy(io.Discard, input)
+	case reply == Cut:
+		fmt.Fprint(connection, "stream: OK")
+	case reply != "":
+		fmt.Fprint(connection, reply+"\x00")
+	case command == "VERSION":
+		fmt.Fprint(connection, Version(f.now().Add(-time.Hour))+"\x00")
+	case bytes.Contains(content.Bytes(), []byte(EICAR)):
+		fmt.Fprint(connection, "stream: Eicar-Test-Signature FOUND\x00")
+	default:
+		fmt.Fprint(connection, "stream: OK\x00")
+	}
+}

@@ -1,0 +1,58 @@
+package verdict
+
+import (
+	"testing"
+	"time"
+)
+
+func TestEachConditionOfTheVerdict(t *testing.T) {
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	refuse := func(code Code) func(*Case) {
+		return func(c *Case) { c.Facts.Outcome, c.Facts.FailureCode = Refused, code }
+	}
+	for name, test := range map[string]struct {
+		change func(*Case)
+		state  State
+		code   Code
+	}{
+		"all is well":              {func(*Case) {}, Checked, ""},
+		"at the page limit":        {func(c *Case) { c.MaxPages = 2 }, Checked, ""},
+		"signatures 72 h old":      {func(c *Case) { c.Scan.SignatureDate = now.Add(-72 * time.Hour) }, Checked, ""},
+		"signatures 5 min ahead":   {func(c *Case) { c.Scan.SignatureDate = now.Add(5 * time.Minute) }, Checked, ""},
+		"signatures older":         {func(c *Case) { c.Scan.SignatureDate = now.Add(-72*time.Hour - time.Second) }, Blocked, NotScanned},
+		"signatures further ahead": {func(c *Case) { c.Scan.SignatureDate = now.Add(301 * time.Second) }, Blocked, NotScanned},
+		"no scan":                  {func(c *Case) { c.Scan = Scan{} }, Blocked, NotScanned},
+		"a scan without dates":     {func(c *Case) { c.Scan = Scan{Outcome: ScanClean} }, Blocked, NotScanned},
+		"scanner unavailable":      {func(c *Case) { c.Scan.Outcome = ScanUnavailable }, Blocked, NotScanned},
+		"infected":                 {func(c *Case) { c.Scan.Outcome = ScanInfected }, Failed, Infected},
+		"scan limit":               {func(c *Case) { c.Scan.Outcome = ScanLimitExceeded }, Failed, ScanLimit},
+		"other bytes":              {func(c *Case) { c.Facts.SHA256 = "b" }, Blocked, DigestMismatch},
+		"no pages":                 {func(c *Case) { c.Facts.Pages, c.Facts.RenderedPages = 0, 0 }, Blocked, Inconclusive},
+		"too many pages":           {func(c *Case) { c.MaxPages = 1 }, Blocked, Inconclusive},
+		"a page not rendered":      {func(c *Case) { c.Facts.RenderedPages = 1 }, Blocked, Inconclusive},
+		"passed but encrypted":     {func(c *Case) { c.Facts.Encrypted = true }, Blocked, Inconclusive},
+		"passed but active":        {func(c *Case) { c.Facts.ActiveContent = ActiveKinds[:1] }, Blocked, Inconclusive},
+		"passed with a code":       {func(c *Case) { c.Facts.FailureCode = Malformed }, Blocked, Inconclusive},
+		"an unknown outcome":       {func(c *Case) { c.Facts.Outcome = "fine" }, Blocked, Inconclusive},
+		"incomplete":               {func(c *Case) { c.Facts.Outcome, c.Facts.FailureCode = Incomplete, ToolUnavailable }, Blocked, ToolUnavailable},
+		"refused":                  {refuse(Malformed), Failed, Malformed},
+		"refused without a code":   {refuse(""), Blocked, Inconclusive},
+		"refused as infected":      {refuse(Infected), Blocked, Inconclusive},
+		"encrypted, yet not":       {refuse(Encrypted), Blocked, Inconclusive},
+		"active, yet nothing":      {refuse(HasActiveContent), Blocked, Inconclusive},
+	} {
+		c := Case{
+			SHA256: "a", MaxPages: 200, Scan: Scan{Outcome: ScanClean, SignatureDate: now, ScannedAt: now},
+			Facts: Facts{SHA256: "a", Outcome: Passed, Pages: 2, RenderedPages: 2},
+		}
+		test.change(&c)
+		if state, code := Decide(c); state != test.state || code != test.code || Message(state, code) == "" {
+			t.Errorf("%s: %s %s", name, state, code)
+		}
+	}
+	for _, code := range ReportedCodes {
+		if Message(Failed, code) == "" {
+			t.Errorf("%s has no message", code)
+		}
+	}
+}

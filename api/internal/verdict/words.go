@@ -1,0 +1,123 @@
+package verdict
+
+import (
+	"slices"
+	"time"
+)
+
+// A State is where a proposal stands.
+type State string
+
+// The states. Checking leads to one of the next three, and Checked to one of the last two.
+const (
+	Checking State = "checking"
+	Checked  State = "checked"
+	// Failed is the file's fault.
+	Failed State = "failed"
+	// Blocked means that the file could not be checked.
+	Blocked  State = "blocked"
+	Approved State = "approved"
+	Rejected State = "rejected"
+)
+
+// States lists them all.
+var States = []State{Checking, Checked, Failed, Blocked, Approved, Rejected}
+
+// A Code says why a proposal failed or is blocked.
+type Code string
+
+// The codes that a checker can report.
+const (
+	NotPDF           Code = "not_pdf"
+	TooLarge         Code = "too_large"
+	Malformed        Code = "malformed"
+	Encrypted        Code = "encrypted"
+	PageCount        Code = "page_count"
+	HasActiveContent Code = "active_content"
+	RenderFailed     Code = "render_failed"
+
+	Timeout          Code = "timeout"
+	Crashed          Code = "crashed"
+	LimitExceeded    Code = "limit_exceeded"
+	SandboxViolation Code = "sandbox_violation"
+
+	ToolUnavailable Code = "tool_unavailable"
+	DownloadFailed  Code = "download_failed"
+	DigestMismatch  Code = "digest_mismatch"
+)
+
+// The codes that only the API gives.
+const (
+	Infected       Code = "infected"
+	ScanLimit      Code = "scan_limit"
+	NotScanned     Code = "scan_unavailable"
+	Inconclusive   Code = "inconclusive"
+	LeaseExpired   Code = "lease_expired"
+	NotPickedUp    Code = "not_picked_up"
+	ProposerPaused Code = "proposer_paused"
+	KnownAbnormal  Code = "known_abnormal"
+)
+
+var (
+	refusalCodes    = []Code{NotPDF, TooLarge, Malformed, Encrypted, PageCount, HasActiveContent, RenderFailed}
+	incompleteCodes = []Code{ToolUnavailable, DownloadFailed, DigestMismatch}
+	// AbnormalCodes are those after which a checker exits.
+	AbnormalCodes = []Code{Timeout, Crashed, LimitExceeded, SandboxViolation}
+	// ReportedCodes are all that a checker can report.
+	ReportedCodes = slices.Concat(refusalCodes, AbnormalCodes, incompleteCodes)
+)
+
+// An Outcome is a checker's answer.
+type Outcome string
+
+// The outcomes.
+const (
+	Passed     Outcome = "passed"
+	Refused    Outcome = "refused"
+	Incomplete Outcome = "incomplete"
+)
+
+// ActiveContent is a way in which a PDF does more than show pages.
+type ActiveContent string
+
+// ActiveKinds is the contract's list.
+var ActiveKinds = []ActiveContent{"JavaScript", "Launch", "EmbeddedFile", "XFA", "Multimedia", "FormData", "AutoOpen", "UnsafeLink"}
+
+// Facts are a checker's report, in words from the fixed lists only.
+type Facts struct {
+	SHA256         string            `json:"-"`
+	Outcome        Outcome           `json:"outcome"`
+	FailureCode    Code              `json:"failureCode,omitempty"`
+	Pages          int               `json:"pages"`
+	RenderedPages  int               `json:"renderedPages"`
+	Encrypted      bool              `json:"encrypted"`
+	ActiveContent  []ActiveContent   `json:"activeContent"`
+	PDFVersion     string            `json:"pdfVersion,omitempty"`
+	Wall           string            `json:"wall,omitempty"`
+	ProfileDigests map[string]string `json:"profileDigests,omitempty"`
+}
+
+// Abnormal reports whether a tool ended as one that was taken over might.
+func (f Facts) Abnormal() bool { return slices.Contains(AbnormalCodes, f.FailureCode) }
+
+// A ScanOutcome is what the virus scan gave.
+type ScanOutcome string
+
+// The outcomes of a scan.
+const (
+	ScanClean    ScanOutcome = "clean"
+	ScanInfected ScanOutcome = "infected"
+	// ScanLimitExceeded is no sign of malware, but the file was not scanned whole.
+	ScanLimitExceeded ScanOutcome = "limit_exceeded"
+	ScanUnavailable   ScanOutcome = "unavailable"
+)
+
+// A Scan is the record of one virus scan.
+type Scan struct {
+	Outcome          ScanOutcome `json:"outcome"`
+	Threat           string      `json:"threat,omitempty"`
+	Engine           string      `json:"engine,omitempty"`
+	SignatureVersion int64       `json:"signatureVersion,omitempty"`
+	SignatureDate    time.Time   `json:"signatureDateUtc,omitzero"`
+	ScannedAt        time.Time   `json:"scannedAtUtc"`
+}

@@ -1,0 +1,417 @@
+openapi: 3.0.3
+info:
+  title: lazaret-api
+  version: "1"
+  description: >-
+    Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person
+    approves. Paths under /checking are served only on the private listener. Answers may gain fields.
+  license: {name: Apache-2.0}
+tags:
+  - {name: apps, description: The public listener}
+  - {name: checkers, description: "The private listener. Every call answers 404 while checking is off"}
+
+paths:
+  /v1/proposals:
+    post:
+      operationId: propose
+      tags: [apps]
+      summary: Store and scan a PDF, and queue it for checking
+      description: >-
+        The id derives from the app, the subject, the proposer and the key, so a retry finds the same
+        proposal, also when no new one would be admitted.
+      security: [{submit: []}]
+      parameters:
+        - {name: subject, in: query, required: true, description: The app's id for what the PDF belongs to, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: proposer, in: query, required: true, description: The app's id for its user, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: origin, in: query, description: The screen or thread that it came from, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
+      requestBody:
+        required: true
+        description: At most 8 MiB by default. A form holds exactly one file, under any name.
+        content:
+          application/pdf: {schema: {type: string, format: binary}}
+          multipart/form-data: {schema: {type: object, properties: {file: {type: string, format: binary}}}}
+      responses:
+        "202": {$ref: "#/components/responses/Proposal"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        "415": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: listProposals
+      tags: [apps]
+      summary: List the app's proposals, newest first
+      security: [{submit: []}, {review: []}]
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: subject, in: query, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
+        - {name: after, in: query, description: The next of the page before, schema: {$ref: "#/components/schemas/Id"}}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [proposals, count]
+                properties:
+                  proposals: {type: array, items: {$ref: "#/components/schemas/Proposal"}}
+                  count: {type: integer, description: Of all pages}
+                  next: {$ref: "#/components/schemas/Id"}
+                  checksPaused: {type: boolean}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /v1/proposals/{id}:
+    get:
+      operationId: getProposal
+      tags: [apps]
+      summary: Get a proposal, waiting while it is checking
+      security: [{submit: []}, {review: []}]
+      parameters:
+        - $ref: "#/components/parameters/Id"
+        - {name: wait, in: query, description: More than 30s means 30s, schema: {type: string, example: 15s}}
+      responses:
+        "200": {$ref: "#/components/responses/Proposal"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /v1/proposals/{id}/preview:
+    get:
+      operationId: previewProposal
+      tags: [apps]
+      summary: Get the bytes of a checked or approved proposal
+      security: [{review: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /v1/proposals/{id}/decision:
+    post:
+      operationId: decideProposal
+      tags: [apps]
+      summary: Approve or reject a checked proposal, once
+      security: [{review: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [decision, sha256]
+              properties:
+                decision: {type: string, enum: [approve, reject]}
+                sha256: {type: string, pattern: "^[0-9a-fA-F]{64}$", description: Of the bytes that the reviewer saw}
+      responses:
+        "200": {$ref: "#/components/responses/Proposal"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /v1/accepted/{id}:
+    get:
+      operationId: getAccepted
+      tags: [apps]
+      summary: Get the bytes of an approved proposal
+      security: []
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /v1/availability:
+    get:
+      operationId: getAvailability
+      tags: [apps]
+      summary: Ask whether a proposal would be admitted now
+      security: [{submit: []}, {review: []}]
+      parameters:
+        - {name: proposer, in: query, description: Also apply this proposer's limits, schema: {$ref: "#/components/schemas/Text"}}
+      responses:
+        "200":
+          description: The answer
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [available]
+                properties:
+                  available: {type: boolean}
+                  reason:
+                    type: string
+                    enum: [checking_off, schema_behind, scanner_not_ready, no_checker, queue_full, proposer_busy, proposer_paused]
+                  message: {type: string}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /checking/v1/session:
+    post:
+      operationId: openSession
+      tags: [checkers]
+      summary: Trade a bootstrap secret for a session, in place of the checker's last
+      security: [{bootstrap: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [checkerId], properties: {checkerId: {$ref: "#/components/schemas/CheckerId"}}}
+      responses:
+        "200":
+          description: The session
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, expiresAtUtc]
+                properties: {token: {type: string}, expiresAtUtc: {$ref: "#/components/schemas/Time"}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: endSession
+      tags: [checkers]
+      summary: Free the session's slot
+      security: [{session: []}]
+      responses:
+        "204": {description: Ended}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /checking/v1/session/renew:
+    post:
+      operationId: renewSession
+      tags: [checkers]
+      summary: Keep the session live for another 120 s
+      security: [{session: []}]
+      responses:
+        "200":
+          description: Renewed; the token stays the same
+          content:
+            application/json:
+              schema: {type: object, required: [expiresAtUtc], properties: {expiresAtUtc: {$ref: "#/components/schemas/Time"}}}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /checking/v1/lease:
+    post:
+      operationId: lease
+      tags: [checkers]
+      summary: Ask for a job
+      security: [{session: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [checkerId, contractVersions]
+              properties:
+                checkerId: {$ref: "#/components/schemas/CheckerId"}
+                contractVersions: {type: array, items: {type: integer}}
+                toolVersions: {type: object, maxProperties: 16, additionalProperties: {type: string, pattern: "^[0-9A-Za-z][0-9A-Za-z.+~_-]{0,63}$"}}
+                waitSeconds: {type: integer, minimum: 0, description: More than 25 means 25}
+      responses:
+        "200":
+          description: A lease. Its length is leaseExpiresAtUtc less the Date header
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [contractVersion, jobId, attempt, leaseId, leaseExpiresAtUtc, limits, sha256, size, bytesPath]
+                properties:
+                  contractVersion: {type: integer, enum: [1]}
+                  jobId: {$ref: "#/components/schemas/Id"}
+                  attempt: {type: integer, minimum: 1, maximum: 2}
+                  leaseId: {$ref: "#/components/schemas/LeaseId"}
+                  leaseExpiresAtUtc: {$ref: "#/components/schemas/Time"}
+                  limits: {type: object, required: [maxBytes, maxPages], properties: {maxBytes: {type: integer}, maxPages: {type: integer}}}
+                  sha256: {$ref: "#/components/schemas/Sha256"}
+                  size: {type: integer}
+                  bytesPath: {type: string}
+        "204": {description: "No work, the rate is spent, or the session already holds a lease"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /checking/v1/jobs/{id}/bytes:
+    get:
+      operationId: getLeasedBytes
+      tags: [checkers]
+      summary: Get the bytes of the session's current lease
+      security: [{session: []}]
+      parameters:
+        - $ref: "#/components/parameters/Id"
+        - {name: leaseId, in: query, required: true, schema: {$ref: "#/components/schemas/LeaseId"}}
+      responses:
+        "200": {$ref: "#/components/responses/File"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /checking/v1/jobs/{id}/result:
+    post:
+      operationId: reportResult
+      tags: [checkers]
+      summary: Report the facts of an inspection
+      description: A word that is not in its list, or a fact that is missing, makes the outcome incomplete.
+      security: [{session: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [leaseId, attempt, sha256, inspection]
+              properties:
+                leaseId: {$ref: "#/components/schemas/LeaseId"}
+                attempt: {type: integer}
+                sha256: {$ref: "#/components/schemas/Sha256"}
+                inspection: {$ref: "#/components/schemas/Inspection"}
+                failureCode: {$ref: "#/components/schemas/Code"}
+                durations: {type: object, maxProperties: 16, additionalProperties: {type: integer, minimum: 0}}
+                wall: {$ref: "#/components/schemas/Wall"}
+                profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
+      responses:
+        "204": {description: "Taken, or an identical replay"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    submit: {type: http, scheme: bearer, description: An app's submit token}
+    review: {type: http, scheme: bearer, description: An app's review token}
+    bootstrap: {type: http, scheme: bearer, description: A role's bootstrap secret}
+    session: {type: http, scheme: bearer, description: A session's token}
+
+  parameters:
+    Id: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+
+  responses:
+    Proposal:
+      description: The proposal
+      content: {application/json: {schema: {$ref: "#/components/schemas/Proposal"}}}
+    File:
+      description: The bytes, just verified against their digest
+      headers:
+        X-Content-Sha256: {required: true, schema: {$ref: "#/components/schemas/Sha256"}}
+      content: {application/pdf: {schema: {type: string, format: binary}}}
+    Problem:
+      description: A refusal or a fault. 429 and 503 come with Retry-After
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            required: [status, code, title, detail]
+            properties:
+              status: {type: integer}
+              title: {type: string}
+              detail: {type: string}
+              code:
+                type: string
+                enum: [
+                  invalid_request, empty_file, body_incomplete, unsupported_contract, unauthorized, forbidden, not_found,
+                  checking_off, method_not_allowed, idempotency_key_reused, not_checked, already_decided, wrong_digest,
+                  subject_changed, stale_lease, too_large, body_too_large, unsupported_media_type, queue_full,
+                  proposer_busy, proposer_paused, session_cap_reached, internal_error, busy, pdf_checking_unavailable]
+              reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker], description: With pdf_checking_unavailable}
+
+  schemas:
+    Id: {type: string, pattern: "^[0-9a-f]{32}$"}
+    Sha256: {type: string, pattern: "^[0-9a-f]{64}$"}
+    Time: {type: string, format: date-time}
+    Text: {type: string, maxLength: 512, description: At most 512 bytes of UTF-8 with no control characters}
+    CheckerId: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"}
+    LeaseId: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}
+    Wall: {type: string, enum: [landlock, namespaces]}
+    ProfileDigests: {type: object, maxProperties: 16, additionalProperties: {type: string, pattern: "^sha256:[0-9a-f]{64}$"}}
+    State: {type: string, enum: [checking, checked, failed, blocked, approved, rejected]}
+    Code:
+      type: string
+      enum: [
+        not_pdf, too_large, malformed, encrypted, page_count, active_content, render_failed,
+        timeout, crashed, limit_exceeded, sandbox_violation, tool_unavailable, download_failed, digest_mismatch,
+        infected, scan_limit, scan_unavailable, inconclusive, lease_expired, not_picked_up, proposer_paused, known_abnormal]
+    Inspection:
+      type: object
+      required: [outcome, pages, renderedPages, encrypted, activeContent]
+      properties:
+        outcome: {type: string, enum: [passed, refused, incomplete]}
+        pages: {type: integer}
+        renderedPages: {type: integer}
+        encrypted: {type: boolean}
+        activeContent:
+          type: array
+          items: {type: string, enum: [JavaScript, Launch, EmbeddedFile, XFA, Multimedia, FormData, AutoOpen, UnsafeLink]}
+        pdfVersion: {type: string, pattern: "^[0-9]\\.[0-9]{1,2}$"}
+    Proposal:
+      type: object
+      required: [id, state, message, subject, proposer, sha256, size, createdAtUtc, updatedAtUtc]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        state: {$ref: "#/components/schemas/State"}
+        code: {$ref: "#/components/schemas/Code"}
+        message: {type: string, minLength: 1, description: For people; it may change}
+        subject: {$ref: "#/components/schemas/Text"}
+        proposer: {$ref: "#/components/schemas/Text"}
+        origin: {$ref: "#/components/schemas/Text"}
+        sha256: {$ref: "#/components/schemas/Sha256"}
+        size: {type: integer}
+        createdAtUtc: {$ref: "#/components/schemas/Time"}
+        updatedAtUtc: {$ref: "#/components/schemas/Time"}
+        checksPaused: {type: boolean, description: Checking is switched off}
+        scan:
+          type: object
+          required: [outcome, scannedAtUtc]
+          properties:
+            outcome: {type: string, enum: [clean, infected, limit_exceeded, unavailable]}
+            threat: {type: string}
+            engine: {type: string}
+            signatureVersion: {type: integer}
+            signatureDateUtc: {$ref: "#/components/schemas/Time"}
+            scannedAtUtc: {$ref: "#/components/schemas/Time"}
+        facts:
+          description: What the last checker claimed. Only state is the verdict
+          allOf:
+            - $ref: "#/components/schemas/Inspection"
+            - type: object
+              properties:
+                failureCode: {$ref: "#/components/schemas/Code"}
+                wall: {$ref: "#/components/schemas/Wall"}
+                profileDigests: {$ref: "#/components/schemas/ProfileDigests"}

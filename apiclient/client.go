@@ -1,0 +1,167 @@
+// Package apiclient is the checker's side of the checking contract, version 1.
+//
+// Each method makes one call. It follows no redirect, uses no proxy, bounds every
+// reply, and never repeats the server's words. Package supervisor decides when to
+// call again.
+package apiclient
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const (
+	contractVersion = 1
+	maxJSONBytes    = 16 << 10
+	// callTime bounds a call, apart from the time for which the API holds it.
+	callTime = 10 * time.Second
+)
+
+// A Status is an answer that is not the one that was hoped for.
+type Status int
+
+// The answers that mean more than "later".
+const (
+	Unauthorized Status = http.StatusUnauthorized
+	// Conflict means that the lease is no longer this session's.
+	Conflict Status = http.StatusConflict
+)
+
+func (s Status) Error() string {
+	return fmt.Sprintf("the API answered %d %s", int(s), http.StatusText(int(s)))
+}
+
+// A Client calls one API as one checker.
+type Client struct {
+	// Transport may be replaced before the first call.
+	Transport http.RoundTripper
+
+	base, checkerID string
+}
+
+var (
+	checkerIDSyntax  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+	credentialSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{1,512}$`)
+)
+
+// New takes the address of the API's private listener.
+func New(address, checkerID string) (*Client, error) {
+	base, err := url.Parse(address)
+	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
+		return nil, errors.New("the API's address must look like http://host:port, with no user, query or fragment")
+	}
+	if !checkerIDSyntax.MatchString(checkerID) {
+		return nil, fmt.Errorf("the checker id %q must be 1 to 253 letters, digits, dots, hyphens or underscores", checkerID)
+	}
+	transport := &http.Transport{MaxResponseHeaderBytes: maxJSONBytes, DisableCompression: true, IdleConnTimeout: 90 * time.Second}
+	return &Client{transport, strings.TrimSuffix(address, "/") + "/checking/v1/", checkerID}, nil
+}
+
+// A Secret is a credential. It does not show in logs or formatted text.
+type Secret struct{ reveal func() string }
+
+// NewSecret refuses what cannot be a bearer credential.
+func NewSecret(text string) (Secret, error) {
+	if !credentialSyntax.MatchString(text) {
+		return Secret{}, errors.New("it must be at most 512 hex or base64 characters")
+	}
+	return Secret{func() string { return text }}, nil
+}
+
+// A Session makes the calls that need its token.
+type Session struct {
+	client *Client
+	token  Secret
+}
+
+// OpenSession trades the bootstrap secret for a session.
+func (c *Client) OpenSession(ctx context.Context, secret Secret) (*Session, error) {
+	body, err := json.Marshal(map[string]string{"checkerId": c.checkerID})
+	if err != nil {
+		return nil, err
+	}
+	got, err := c.do(ctx, secret, request{method: "POST", path: "session", body: body}, http.StatusOK)
+	if err != nil {
+		return nil, err
+	}
+	var answer struct{ Token string }
+	if json.Unmarshal(got.body, &answer) != nil {
+		return nil, errMalformed
+	}
+	token, err := NewSecret(answer.Token)
+	if err != nil {
+		return nil, errMalformed
+	}
+	return &Session{c, token}, nil
+}
+
+// Renew keeps the session live.
+func (s *Session) Renew(ctx context.Context) error {
+	_, err := s.client.do(ctx, s.token, request{method: "POST", path: "session/renew"}, http.StatusOK)
+	return err
+}
+
+// End frees the session's slot.
+func (s *Session) End(ctx context.Context) error {
+	_, err := s.client.do(ctx, s.token, request{method: "DELETE", path: "session"}, http.StatusNoContent)
+	return err
+}
+
+var (
+	errMalformed = errors.New("the API's answer does not follow the contract")
+	errTooLong   = errors.New("the API's answer is too long")
+)
+
+type request struct {
+	method, path string
+	body         []byte
+	// held is how long the API may hold the call.
+	held time.Duration
+	// maxReply is for an answer that is not JSON.
+	maxReply int
+}
+
+type reply struct {
+	header http.Header
+	body   []byte
+}
+
+func (c *Client) do(ctx context.Context, credential Secret, call request, wanted int) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTime+call.held)
+	defer cancel()
+	outgoing, err := http.NewRequestWithContext(ctx, call.method, c.base+call.path, bytes.NewReader(call.body))
+	if err != nil {
+		return reply{}, errMalformed
+	}
+	outgoing.Header.Set("Authorization", "Bearer "+credential.reveal())
+	if call.body != nil {
+		outgoing.Header.Set("Content-Type", "application/json")
+	}
+	// Not an http.Client, which follows redirects and puts the URL's query into its errors.
+	response, err := c.Transport.RoundTrip(outgoing)
+	if err != nil {
+		return reply{}, fmt.Errorf("no answer: %.200w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != wanted {
+		return reply{}, Status(response.StatusCode)
+	}
+	limit := max(call.maxReply, maxJSONBytes)
+	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
+	switch {
+	case err != nil:
+		return reply{}, fmt.Errorf("no whole answer: %.200w", err)
+	case len(body) > limit:
+		return reply{}, errTooLong
+	}
+	return reply{response.Header, body}, nil
+}

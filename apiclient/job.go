@@ -1,0 +1,28 @@
+package apiclient
+
+import (
+	"context"
+	"time"
+)
+
+// A Job is what a supervisor hands to a role.
+type Job struct {
+	*Lease
+	// WorkDeadline leaves time to report within the lease. It is on the monotonic clock.
+	WorkDeadline time.Time
+	// Call makes a call, and repeats it by the supervisor's rules until it
+	// succeeds, the lease is lost ([Conflict]), or ctx ends.
+	Call func(ctx context.Context, name string, call func(context.Context, *Session) error) error
+}
+
+// An Ending is what a role tells its supervisor of a job.
+type Ending struct {
+	// Outcome and Code come from fixed lists. Outcome is empty if no work was done.
+	Outcome, Code string
+	// Detail is for the log. It holds nothing of the file.
+	Detail string
+	// Abnormal means that this process must take no other job.
+	Abnormal bool
+	// Undelivered is why the API got no result.
+	Undelivered error
+}

@@ -1,0 +1,130 @@
+package apiclient
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"time"
+)
+
+// A checker takes no lease beyond these, whatever the API says.
+const (
+	maxFileBytes = 64 << 20
+	maxPages     = 10_000
+	maxLeaseLife = 10 * time.Minute
+)
+
+// A Lease is one attempt at a job.
+type Lease struct {
+	ContractVersion int       `json:"contractVersion"`
+	JobID           string    `json:"jobId"`
+	Attempt         int       `json:"attempt"`
+	LeaseID         string    `json:"leaseId"`
+	ExpiresAt       time.Time `json:"leaseExpiresAtUtc"`
+	Limits          struct {
+		MaxBytes int `json:"maxBytes"`
+		MaxPages int `json:"maxPages"`
+	} `json:"limits"`
+	SHA256 string `json:"sha256"`
+	Size   int    `json:"size"`
+	// Life is what was left of the lease when it came, by the API's clock alone.
+	Life time.Duration `json:"-"`
+}
+
+var (
+	idSyntax     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+	sha256Syntax = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
+
+// Lease asks for a job, and gives nil if there is none.
+func (s *Session) Lease(ctx context.Context, toolVersions map[string]string, wait time.Duration) (*Lease, error) {
+	body, err := json.Marshal(struct {
+		CheckerID        string            `json:"checkerId"`
+		ContractVersions []int             `json:"contractVersions"`
+		ToolVersions     map[string]string `json:"toolVersions"`
+		WaitSeconds      int               `json:"waitSeconds"`
+	}{s.client.checkerID, []int{contractVersion}, toolVersions, int(wait.Seconds())})
+	if err != nil {
+		return nil, err
+	}
+	got, err := s.client.do(ctx, s.token, request{method: "POST", path: "lease", body: body, held: wait}, http.StatusOK)
+	if errors.Is(err, Status(http.StatusNoContent)) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return parseLease(got.body, got.header.Get("Date"))
+}
+
+func parseLease(body []byte, date string) (*Lease, error) {
+	lease := new(Lease)
+	sent, err := http.ParseTime(date)
+	if err != nil || json.Unmarshal(body, lease) != nil {
+		return nil, errMalformed
+	}
+	// The header's time is rounded down, to a second.
+	lease.Life = min(lease.ExpiresAt.Sub(sent.Add(time.Second)), maxLeaseLife)
+	if lease.ContractVersion != contractVersion || !idSyntax.MatchString(lease.JobID) || !idSyntax.MatchString(lease.LeaseID) ||
+		!sha256Syntax.MatchString(lease.SHA256) || lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
+		lease.Limits.MaxBytes < 1 || lease.Limits.MaxBytes > maxFileBytes || lease.Limits.MaxPages < 1 || lease.Limits.MaxPages > maxPages {
+		return nil, errMalformed
+	}
+	return lease, nil
+}
+
+// The bytes came whole, and are not the lease's. Asking again would not help.
+var (
+	ErrWrongLength = errors.New("the bytes do not have the lease's length")
+	ErrWrongDigest = errors.New("the bytes do not have the lease's digest")
+)
+
+// Bytes gives the leased file, checked against its length and digest. It builds the
+// path itself, so that no answer can send the token elsewhere.
+func (s *Session) Bytes(ctx context.Context, lease *Lease) ([]byte, error) {
+	path := "jobs/" + lease.JobID + "/bytes?leaseId=" + lease.LeaseID
+	got, err := s.client.do(ctx, s.token, request{method: "GET", path: path, maxReply: lease.Size}, http.StatusOK)
+	switch sum := sha256.Sum256(got.body); {
+	case errors.Is(err, errTooLong) || (err == nil && len(got.body) != lease.Size):
+		return nil, ErrWrongLength
+	case err != nil:
+		return nil, err
+	case hex.EncodeToString(sum[:]) != lease.SHA256:
+		return nil, ErrWrongDigest
+	}
+	return got.body, nil
+}
+
+// A Result is the report on an inspect job.
+type Result struct {
+	LeaseID        string            `json:"leaseId"`
+	Attempt        int               `json:"attempt"`
+	SHA256         string            `json:"sha256"`
+	Inspection     Inspection        `json:"inspection"`
+	FailureCode    string            `json:"failureCode,omitempty"`
+	Durations      map[string]int64  `json:"durations"`
+	Wall           string            `json:"wall"`
+	ProfileDigests map[string]string `json:"profileDigests"`
+}
+
+// An Inspection holds the facts about the file.
+type Inspection struct {
+	Outcome       string   `json:"outcome"`
+	Pages         int      `json:"pages"`
+	RenderedPages int      `json:"renderedPages"`
+	Encrypted     bool     `json:"encrypted"`
+	ActiveContent []string `json:"activeContent"`
+	PDFVersion    string   `json:"pdfVersion,omitempty"`
+}
+
+// Report sends a result. It can be repeated.
+func (s *Session) Report(ctx context.Context, lease *Lease, result Result) error {
+	body, err := json.Marshal(result)
+	if err == nil {
+		_, err = s.client.do(ctx, s.token, request{method: "POST", path: "jobs/" + lease.JobID + "/result", body: body}, http.StatusNoContent)
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+// Package inspect does one leased inspect job: it downloads the bytes, inspects
+// them, and reports the facts. The verdict is the API's.
+package inspect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"runtime/debug"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/apiclient"
+	"github.com/lazaret-sandbox/lazaret/tools"
+)
+
+// The codes for bytes that are not the lease's.
+const (
+	downloadFailed tools.FailureCode = "download_failed"
+	digestMismatch tools.FailureCode = "digest_mismatch"
+)
+
+// A Worker does jobs, one after another.
+type Worker struct {
+	inspector *tools.Inspector
+	tools.Provenance
+}
+
+// New fails if a tool is missing.
+func New(ctx context.Context, inspector *tools.Inspector) (*Worker, error) {
+	provenance, err := inspector.Provenance(ctx)
+	return &Worker{inspector, provenance}, err
+}
+
+// Do does a job, and reports it if it can.
+func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
+	if job.Size > 1<<20 {
+		defer debug.FreeOSMemory() // An idle process would keep the file's pages for minutes.
+	}
+	report, err := w.inspect(ctx, job)
+	if err != nil {
+		return apiclient.Ending{Undelivered: err}
+	}
+	result := w.result(job, report)
+	return apiclient.Ending{
+		Outcome: string(report.Outcome), Code: string(report.FailureCode), Detail: report.Message,
+		Abnormal: report.FailureCode.Abnormal(),
+		Undelivered: job.Call(ctx, "result", func(ctx context.Context, session *apiclient.Session) error {
+			return session.Report(ctx, job.Lease, result)
+		}),
+	}
+}
+
+// inspect fails if the API did not give the bytes. That is no fact about the file,
+// so nothing is reported, and the job is offered again when its lease ends.
+func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (tools.Report, error) {
+	// The tools keep half of the time, or a slow API would pass for a hostile file.
+	downloading, cancel := context.WithTimeout(ctx, time.Until(job.WorkDeadline)/2)
+	defer cancel()
+	var content []byte
+	var wrong error
+	err := job.Call(downloading, "bytes", func(ctx context.Context, session *apiclient.Session) (err error) {
+		content, err = session.Bytes(ctx, job.Lease)
+		if errors.Is(err, apiclient.ErrWrongLength) || errors.Is(err, apiclient.ErrWrongDigest) {
+			wrong, err = err, nil
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return tools.Report{}, err
+	case errors.Is(wrong, apiclient.ErrWrongDigest):
+		return tools.Failure(digestMismatch, wrong.Error()), nil
+	case wrong != nil:
+		return tools.Failure(downloadFailed, wrong.Error()), nil
+	}
+
+	ctx, cancel = context.WithDeadline(ctx, job.WorkDeadline)
+	defer cancel()
+	return w.inspector.Inspect(ctx, bytes.NewReader(content), tools.Options{MaxBytes: job.Limits.MaxBytes, MaxPages: job.Limits.MaxPages})
+}
+
+func (w *Worker) result(job apiclient.Job, report tools.Report) apiclient.Result {
+	active := []string{}
+	for _, kind := range report.ActiveContent {
+		active = append(active, string(kind))
+	}
+	return apiclient.Result{
+		LeaseID: job.LeaseID, Attempt: job.Attempt, SHA256: job.SHA256,
+		Inspection: apiclient.Inspection{
+			Outcome: string(report.Outcome), Pages: report.Pages, RenderedPages: report.RenderedPages,
+			Encrypted: report.Encrypted, ActiveContent: active, PDFVersion: report.PDFVersion,
+		},
+		FailureCode: string(report.FailureCode),
+		Durations: map[string]int64{
+			"structureMs": report.Durations.Structure, "renderMs": report.Durations.Render, "totalMs": report.Durations.Total,
+		},
+		Wall: w.Wall, ProfileDigests: w.ProfileDigests,
+	}
+}

@@ -1,0 +1,115 @@
+// Package supervisor is a checker's PID 1. It holds the one secret, keeps a
+// session, leases one job at a time, and ends after any abnormal job, so that
+// whatever a hostile file left behind dies with the container. It never ends
+// because the API refused it or could not be reached.
+//
+// Call [TakeSecret] first of all, and then [Supervisor.Run]. What a job is, it does not know.
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/apiclient"
+)
+
+const (
+	leaseWait = 25 * time.Second
+	// wasHeld tells a call that the API held from one that it answered at once.
+	wasHeld = time.Second
+	// reportTime is the end of a lease that is kept for the report.
+	reportTime = 15 * time.Second
+	// farewellTime bounds the end of the session, which is only a courtesy.
+	farewellTime = 3 * time.Second
+)
+
+// ErrAbnormalJob says that the process must now exit.
+var ErrAbnormalJob = errors.New("a job ended abnormally")
+
+// Config is all that a [Supervisor] needs.
+type Config struct {
+	Client       *apiclient.Client
+	Secret       apiclient.Secret
+	ToolVersions map[string]string
+	// Do does one job and reports it. Its context ends with the lease.
+	Do  func(context.Context, apiclient.Job) apiclient.Ending
+	Log *slog.Logger
+}
+
+// A Supervisor runs once.
+type Supervisor struct {
+	Config
+	metrics *metrics
+	// opening is held while a session is being opened.
+	opening chan struct{}
+	session atomic.Pointer[apiclient.Session]
+	// working is held during a job, whose children are not to be reaped by others.
+	working sync.Mutex
+}
+
+// New gives a supervisor that has not yet called the API.
+func New(config Config) *Supervisor {
+	return &Supervisor{Config: config, metrics: newMetrics(), opening: make(chan struct{}, 1)}
+}
+
+// Run leases jobs until stop ends, when it finishes the one under way and gives
+// nil, or until one is abnormal.
+func (s *Supervisor) Run(stop context.Context) error {
+	alive, die := context.WithCancel(context.WithoutCancel(stop))
+	var renewing sync.WaitGroup
+	renewing.Go(func() { s.keepRenewing(alive) })
+	defer func() {
+		die()
+		renewing.Wait()
+		s.endSession(context.WithoutCancel(stop))
+	}()
+
+	idle := backoff{most: 30 * time.Second}
+	for stop.Err() == nil {
+		var lease *apiclient.Lease
+		var asked time.Time
+		_ = s.call(stop, "lease", func(ctx context.Context, session *apiclient.Session) (err error) { // Ends only with stop.
+			asked = time.Now()
+			lease, err = session.Lease(ctx, s.ToolVersions, leaseWait)
+			return err
+		})
+		if lease == nil && time.Since(asked) < wasHeld {
+			_ = idle.wait(stop)
+			continue
+		}
+		idle.reset()
+		if lease != nil && s.work(alive, lease).Abnormal {
+			return ErrAbnormalJob
+		}
+	}
+	return nil
+}
+
+func (s *Supervisor) work(ctx context.Context, lease *apiclient.Lease) apiclient.Ending {
+	s.working.Lock()
+	defer s.working.Unlock()
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, lease.Life)
+	defer cancel()
+
+	// A short lease is divided as the usual 55 s are.
+	deadline := started.Add(lease.Life - min(reportTime, lease.Life*15/55))
+	ending := s.Do(ctx, apiclient.Job{Lease: lease, WorkDeadline: deadline, Call: s.callForJob})
+
+	s.metrics.record(ending, time.Since(started))
+	log := s.Log.With("job", lease.JobID, "attempt", lease.Attempt, "sha256", lease.SHA256,
+		"outcome", ending.Outcome, "code", ending.Code, "detail", ending.Detail, "ms", time.Since(started).Milliseconds())
+	if ending.Undelivered != nil {
+		log.Warn("dropped a job", "error", ending.Undelivered)
+	} else {
+		log.Info("reported a job")
+	}
+	if ending.Abnormal {
+		log.Error("exiting after an abnormal job")
+	}
+	return ending
+}

@@ -1,0 +1,52 @@
+package tests
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+)
+
+func medianMilliseconds(times []time.Duration) float64 {
+	slices.Sort(times)
+	return times[len(times)/2].Seconds() * 1000
+}
+
+// BenchmarkService takes one file to its verdict through an idle service, and
+// through lazaret check, in turn. Then it looks at the supervisor's memory.
+func BenchmarkService(b *testing.B) {
+	const sample = "../samples/report.pdf"
+	s, file := serve(b, newStack(b)), []byte(read(b, sample))
+	supervisor := s.once(b, "supervisor", nil, lazaret, "supervise")
+	awaitReason(b, s.api, "")
+
+	var alone, served []time.Duration
+	for round := 0; b.Loop(); round++ {
+		started := time.Now()
+		testkit.Must(b, exec.CommandContext(b.Context(), lazaret, "check", sample).Run())
+		alone, started = append(alone, time.Since(started)), time.Now()
+		s.expect(b, s.propose(b, fmt.Sprint(round), file), "30s", "checked")
+		served = append(served, time.Since(started))
+	}
+	resident := func(field string) float64 {
+		status := read(b, fmt.Sprintf("/proc/%d/status", supervisor.PID()))
+		kibibytes, err := strconv.Atoi(regexp.MustCompile(field + `:\s+(\d+)`).FindStringSubmatch(status)[1])
+		testkit.Must(b, err)
+		return float64(kibibytes) / 1024
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(medianMilliseconds(alone), "check-ms")
+	b.ReportMetric(medianMilliseconds(served), "service-ms")
+	b.ReportMetric(medianMilliseconds(served)-medianMilliseconds(alone), "added-ms")
+	b.ReportMetric(resident("VmRSS"), "supervisor-MiB")
+
+	largest := testkit.PDF{Objects: []string{testkit.Stream("", strings.Repeat("x", 8<<20-1000))}}.Bytes()
+	s.expect(b, s.propose(b, "largest", largest), "30s", "checked")
+	b.ReportMetric(resident("VmHWM"), "peak-MiB-with-8MiB-file")
+}
