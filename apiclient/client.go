@@ -126,13 +126,15 @@ type request struct {
 	body         []byte
 	// held is how long the API may hold the call.
 	held time.Duration
-	// maxReply is for an answer that is not JSON.
-	maxReply int
+	// An answer that is not JSON goes to file, and is at most fileSize bytes.
+	file     io.Writer
+	fileSize int
 }
 
 type reply struct {
 	header http.Header
 	body   []byte
+	size   int
 }
 
 func (c *Client) do(ctx context.Context, credential Secret, call request, wanted int) (reply, error) {
@@ -155,13 +157,17 @@ func (c *Client) do(ctx context.Context, credential Secret, call request, wanted
 	if response.StatusCode != wanted {
 		return reply{}, Status(response.StatusCode)
 	}
-	limit := max(call.maxReply, maxJSONBytes)
-	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
+	var body bytes.Buffer
+	to, limit := io.Writer(&body), int64(maxJSONBytes)
+	if call.file != nil {
+		to, limit = call.file, int64(call.fileSize)
+	}
+	size, err := io.Copy(to, io.LimitReader(response.Body, limit+1))
 	switch {
 	case err != nil:
 		return reply{}, fmt.Errorf("no whole answer: %.200w", err)
-	case len(body) > limit:
+	case size > limit:
 		return reply{}, errTooLong
 	}
-	return reply{response.Header, body}, nil
+	return reply{response.Header, body.Bytes(), int(size)}, nil
 }

@@ -113,9 +113,9 @@ func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 			t.Errorf("%+v", lease)
 		}
 	case "bytes":
-		var content []byte
-		if content, err = session.Bytes(t.Context(), lease); err == nil && string(content) != file {
-			t.Errorf("got %q", content)
+		var content strings.Builder
+		if err = session.Bytes(t.Context(), lease, &content); err == nil && content.String() != file {
+			t.Errorf("got %q", &content)
 		}
 	case "result":
 		err = session.Report(t.Context(), lease, sent.Result)
@@ -157,7 +157,7 @@ func TestEveryReplyIsBounded(t *testing.T) {
 			fmt.Fprint(w, "fi")
 		},
 	} {
-		_, err := (&Session{serve(t, "a", handler), secret(t, "t")}).Bytes(t.Context(), lease)
+		err := (&Session{serve(t, "a", handler), secret(t, "t")}).Bytes(t.Context(), lease, io.Discard)
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "private") {
 			t.Errorf("got %s, want %s", got, want)
 		}

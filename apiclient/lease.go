@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"regexp"
 	"time"
@@ -82,20 +83,18 @@ var (
 	ErrWrongDigest = errors.New("the bytes do not have the lease's digest")
 )
 
-// Bytes gives the leased file, checked against its length and digest. It builds the
-// path itself, so that no answer can send the token elsewhere.
-func (s *Session) Bytes(ctx context.Context, lease *Lease) ([]byte, error) {
-	path := "jobs/" + lease.JobID + "/bytes?leaseId=" + lease.LeaseID
-	got, err := s.client.do(ctx, s.token, request{method: "GET", path: path, maxReply: lease.Size}, http.StatusOK)
-	switch sum := sha256.Sum256(got.body); {
-	case errors.Is(err, errTooLong) || (err == nil && len(got.body) != lease.Size):
-		return nil, ErrWrongLength
-	case err != nil:
-		return nil, err
-	case hex.EncodeToString(sum[:]) != lease.SHA256:
-		return nil, ErrWrongDigest
+// Bytes writes the leased file, and fails unless it has the lease's length and digest.
+// It builds the path itself, so that no answer can send the token elsewhere.
+func (s *Session) Bytes(ctx context.Context, lease *Lease, to io.Writer) error {
+	path, hash := "jobs/"+lease.JobID+"/bytes?leaseId="+lease.LeaseID, sha256.New()
+	got, err := s.client.do(ctx, s.token, request{method: "GET", path: path, file: io.MultiWriter(to, hash), fileSize: lease.Size}, http.StatusOK)
+	switch {
+	case errors.Is(err, errTooLong) || (err == nil && got.size != lease.Size):
+		return ErrWrongLength
+	case err == nil && hex.EncodeToString(hash.Sum(nil)) != lease.SHA256:
+		return ErrWrongDigest
 	}
-	return got.body, nil
+	return err
 }
 
 // A Result is the report on an inspect job.

@@ -121,7 +121,10 @@ const MaxInputBytes = 256 << 20
 
 // An Input is a private copy of a file, which any number of runs can read.
 // It lies outside every scratch directory, whose rights it would inherit.
-type Input struct{ name, path string }
+type Input struct {
+	name, path string
+	file       *os.File
+}
 
 // NewInput copies content to a file that programs see, read-only, as name in
 // their working directory.
@@ -129,20 +132,25 @@ func (s *Sandbox) NewInput(name string, content io.Reader) (*Input, error) {
 	if name == "." || !filepath.IsLocal(name) || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("%q cannot be the name of an input", name)
 	}
-	input := &Input{name, s.workspace.newPath()}
-	file, err := os.OpenFile(input.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(s.workspace.newPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
+	input := &Input{name, file.Name(), file}
 	size, err := io.Copy(file, io.LimitReader(content, MaxInputBytes+1))
 	if size > MaxInputBytes {
 		err = fmt.Errorf("input %q is larger than %d MiB", name, MaxInputBytes>>20)
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, input.Close())
 	}
 	return input, nil
 }
 
+// ReadAt reads the copy.
+func (i *Input) ReadAt(buffer []byte, offset int64) (int, error) {
+	return i.file.ReadAt(buffer, offset)
+}
+
 // Close removes the copy.
-func (i *Input) Close() error { return os.Remove(i.path) }
+func (i *Input) Close() error { return errors.Join(i.file.Close(), os.Remove(i.path)) }

@@ -80,8 +80,7 @@ func (s *script) RoundTrip(request *http.Request) (*http.Response, error) {
 func role(seconds int, abnormal bool) func(context.Context, apiclient.Job) apiclient.Ending {
 	return func(ctx context.Context, job apiclient.Job) apiclient.Ending {
 		err := job.Call(ctx, "bytes", func(ctx context.Context, session *apiclient.Session) error {
-			_, err := session.Bytes(ctx, job.Lease)
-			return err
+			return session.Bytes(ctx, job.Lease, io.Discard)
 		})
 		if err != nil {
 			return apiclient.Ending{Undelivered: err}

@@ -155,7 +155,7 @@ func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
 	// The module comes from a git repository of the working tree, and its
 	// dependencies from the module cache, so that nothing is downloaded.
 	install := command(t, "sh", "-ec", `
-		go mod download
+		go mod download && go -C api mod download
 		cache=$(go env GOMODCACHE)/cache/download
 		mkdir "$1/origin"
 		git ls-files -z --cached --others --exclude-standard | tar --null --ignore-failed-read -T - -c | tar -x -C "$1/origin"
@@ -163,8 +163,10 @@ func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
 		git init -q -b main && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test
 		cd "$1"
 		export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$1/origin.insteadOf" GIT_CONFIG_VALUE_0="https://$2"
-		GOPROXY="file://$cache" GOPRIVATE="$2" GOSUMDB=off GOMODCACHE="$1/modules" GOFLAGS=-modcacherw GOBIN="$1/bin" \
-			go install "$2/cmd/lazaret@main"
+		export GOPROXY="file://$cache" GOPRIVATE="$2" GOSUMDB=off GOMODCACHE="$1/modules" GOFLAGS="-modcacherw -trimpath" GOBIN="$1/bin"
+		go install "$2/cmd/lazaret@main"
+		CGO_ENABLED=0 go install "$2/api/cmd/lazaret-api@main"
+		bin/lazaret-api migrate
 		rm -rf origin modules`, "sh", dir, module)
 	install.Dir = ".."
 	if got := run(t, install); got.code != 0 {
@@ -210,5 +212,16 @@ func TestDeepExamplesInTheDocsRun(t *testing.T) {
 		if got := run(t, shell); got.code != 0 || !strings.HasPrefix(got.stdout, want) {
 			t.Errorf("%s%+v", script, got)
 		}
+	}
+}
+
+// As in a pod: not root, and non-dumpable.
+func TestDeepTheSupervisorAsAnOrdinaryUser(t *testing.T) {
+	as(t, nobody, command(t, "true")) // Skips without root.
+	for _, wall := range testkit.Walls {
+		s := serve(t, newStack(t))
+		s.once(t, "supervisor", nil, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", lazaret, "supervise", "--wall", string(wall))
+		awaitReason(t, s.api, "")
+		s.expect(t, s.propose(t, "good", goodPDF), "30s", "checked")
 	}
 }

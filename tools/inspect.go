@@ -7,10 +7,8 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -84,7 +82,7 @@ func (i *Inspector) Inspect(ctx context.Context, file io.Reader, options Options
 type inspection struct {
 	*Inspector
 	options Options
-	content []byte
+	size    int
 	input   *sandbox.Input
 	report  Report
 }
@@ -93,13 +91,13 @@ type inspection struct {
 const inputName = "input.pdf"
 
 func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
-	if err := j.read(file); err != nil {
-		return err
-	}
-	if j.input, err = j.box.NewInput(inputName, bytes.NewReader(j.content)); err != nil {
+	if err := j.takeIn(file); err != nil {
 		return err
 	}
 	defer func() { err = worst(err, j.input.Close()) }()
+	if err := j.refuseOnSight(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, Deadline)
 	defer cancel()
 
@@ -131,34 +129,6 @@ func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
 		return cmp.Or(active, unsound)
 	}
 	return worst(active, j.render(ctx))
-}
-
-// read takes in the file, and refuses what needs no parser to refuse.
-func (j *inspection) read(file io.Reader) (err error) {
-	if j.content, err = io.ReadAll(io.LimitReader(file, int64(j.options.MaxBytes)+1)); err != nil {
-		return &failure{Unreadable, "could not be read: " + err.Error()}
-	}
-	if len(j.content) > j.options.MaxBytes {
-		limit := counted(j.options.MaxBytes, "byte")
-		if j.options.MaxBytes%(1<<20) == 0 {
-			limit = fmt.Sprint(j.options.MaxBytes>>20, " MiB")
-		}
-		return &failure{TooLarge, "larger than " + limit + ": compress its images, or split it"}
-	}
-	j.report.SHA256 = fmt.Sprintf("%x", sha256.Sum256(j.content))
-
-	// Viewers look this far for the header.
-	switch offset := bytes.Index(j.content[:min(len(j.content), 1024)], []byte("%PDF-")); {
-	case len(j.content) == 0:
-		return &failure{NotPDF, "is empty"}
-	case offset < 0:
-		return &failure{NotPDF, "is not a PDF: it does not begin with %PDF-"}
-	case offset == 1:
-		return &failure{NotPDF, "1 byte comes before %PDF-: export it again"}
-	case offset > 1:
-		return &failure{NotPDF, fmt.Sprintf("%d bytes come before %%PDF-: export it again", offset)}
-	}
-	return nil
 }
 
 // unsound refuses a file that is damaged, of the wrong length, or not the same

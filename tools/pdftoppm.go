@@ -54,7 +54,7 @@ func (j *inspection) render(ctx context.Context) error {
 	if j.options.Preview {
 		sheet = newContactSheet(j.report.Pages)
 	}
-	ranges := splitPages(j.report.Pages, len(j.content), j.processes)
+	ranges := splitPages(j.report.Pages, j.size, j.processes)
 	var tasks []func(context.Context) error
 	for _, pages := range ranges {
 		tasks = append(tasks, func(ctx context.Context) error { return j.renderRange(ctx, pages, sheet) })

@@ -45,7 +45,10 @@ func (j *inspection) readStructure(ctx context.Context) (structure, error) {
 		return seen, nil
 	}
 
-	headers := findHeaders(j.content)
+	headers, err := findHeaders(j.content(0, j.size))
+	if err != nil {
+		return structure{}, err
+	}
 	unlisted := headers.unlisted(first.document)
 	var active activeSet
 	var doubted doubt
@@ -74,8 +77,13 @@ func (j *inspection) judgeWithoutRebuild(ctx context.Context) (activeSet, doubt,
 }
 
 func (j *inspection) judgeAsSearched(ctx context.Context, first *listing, headers headers, unlisted []objectID) (activeSet, doubt, error) {
-	update := headers.asSearched(j.content, first.root())
-	input, err := j.box.NewInput(inputName, io.MultiReader(bytes.NewReader(j.content), bytes.NewReader(update)))
+	const tailSize = 2048 // Twice as far as qpdf looks for startxref.
+	tail, err := io.ReadAll(j.content(max(j.size-tailSize, 0), tailSize))
+	if err != nil {
+		return 0, "", err
+	}
+	update := headers.asSearched(j.size, tail, first.root())
+	input, err := j.box.NewInput(inputName, io.MultiReader(j.content(0, j.size), bytes.NewReader(update)))
 	if err != nil {
 		return 0, "", err
 	}

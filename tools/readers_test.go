@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
 
 func qpdfOutput(objects string) string {
@@ -184,7 +185,11 @@ func FuzzHeaders(f *testing.F) {
 	f.Fuzz(func(t *testing.T, before []byte) {
 		content := fmt.Appendf(nil, "%s endobj 007\r\n0 obj", before)
 		entry := fmt.Sprintf("\n7 1\n%010d 00000 n \n", bytes.LastIndex(content, []byte("007")))
-		update := findHeaders(content).asSearched(content, objectID{1, 0})
+		whole, _ := findHeaders(bytes.NewReader(content))
+		if pieces, err := findHeaders(iotest.OneByteReader(bytes.NewReader(content))); err != nil || !reflect.DeepEqual(whole, pieces) {
+			t.Errorf("whole %v, in pieces %v: %v", whole, pieces, err)
+		}
+		update := whole.asSearched(len(content), content, objectID{1, 0})
 		if !bytes.Contains(update, []byte(entry)) || bytes.Count(update, []byte(">>")) != 1 {
 			t.Errorf("%q", update)
 		}

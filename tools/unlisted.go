@@ -1,10 +1,13 @@
 package tools
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -17,23 +20,29 @@ const (
 	digits   = "0123456789"
 )
 
-func findHeaders(content []byte) headers {
-	found := headers{}
-	for from := 0; ; {
-		next := bytes.Index(content[from:], []byte("obj"))
-		if next < 0 {
-			return found
+func findHeaders(file io.Reader) (headers, error) {
+	found, passed := headers{}, 0
+	scanner := bufio.NewScanner(file)
+	scanner.Buffer(make([]byte, 64<<10), math.MaxInt)
+	// It yields no tokens: it only passes over what can be no part of a header yet to come.
+	scanner.Split(func(window []byte, _ bool) (advance int, _ []byte, _ error) {
+		for next := bytes.Index(window, []byte("obj")); next >= 0; next = bytes.Index(window[advance:], []byte("obj")) {
+			generationEnd := bytes.TrimRight(window[advance:advance+next], pdfSpace)
+			generationStart := bytes.TrimRight(generationEnd, digits)
+			numberEnd := bytes.TrimRight(generationStart, pdfSpace)
+			numberStart := bytes.TrimRight(numberEnd, digits)
+			id, isHeader := parseObjectID(numberEnd[len(numberStart):], generationEnd[len(generationStart):])
+			if isHeader && id.number > 0 {
+				found[id] = append(found[id], passed+advance+len(numberStart))
+			}
+			advance += next + len("obj")
 		}
-		generationEnd := bytes.TrimRight(content[from:from+next], pdfSpace)
-		generationStart := bytes.TrimRight(generationEnd, digits)
-		numberEnd := bytes.TrimRight(generationStart, pdfSpace)
-		numberStart := bytes.TrimRight(numberEnd, digits)
-		id, isHeader := parseObjectID(numberEnd[len(numberStart):], generationEnd[len(generationStart):])
-		if isHeader && id.number > 0 {
-			found[id] = append(found[id], from+len(numberStart))
-		}
-		from += next + len("obj")
-	}
+		advance += len(bytes.TrimRight(window[advance:], pdfSpace+digits+"ob"))
+		passed += advance
+		return advance, nil, nil
+	})
+	scanner.Scan()
+	return found, scanner.Err()
 }
 
 // unlisted gives the objects that qpdf did not list. qpdf 12 leaves no other
@@ -48,7 +57,7 @@ func (h headers) unlisted(d *document) []objectID {
 // asSearched gives an update to append to the file, with a table that picks what
 // a search would: the last header of each object. qpdf's own search would not do,
 // since it misses a header in mid-line and gives up on some files.
-func (h headers) asSearched(content []byte, root objectID) []byte {
+func (h headers) asSearched(fileSize int, tail []byte, root objectID) []byte {
 	ids := slices.SortedFunc(maps.Keys(h), func(a, b objectID) int {
 		return cmp.Or(cmp.Compare(a.number, b.number), cmp.Compare(a.generation, b.generation))
 	})
@@ -58,8 +67,8 @@ func (h headers) asSearched(content []byte, root objectID) []byte {
 		size = uint64(id.number) + 1
 	}
 	const keyword = "startxref"
-	previous := bytes.TrimLeft(content[min(bytes.LastIndex(content, []byte(keyword))+len(keyword), len(content)):], pdfSpace)
+	previous := bytes.TrimLeft(tail[min(bytes.LastIndex(tail, []byte(keyword))+len(keyword), len(tail)):], pdfSpace)
 	previous = previous[:len(previous)-len(bytes.TrimLeft(previous, digits))]
 	return fmt.Appendf(update, "trailer\n<</Size %d/Root %d %d R/Prev %.20s>>\nstartxref\n%d\n%%%%EOF\n",
-		size, root.number, root.generation, previous, len(content)+1)
+		size, root.number, root.generation, previous, fileSize+1)
 }

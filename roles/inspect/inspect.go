@@ -3,14 +3,15 @@
 package inspect
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"runtime/debug"
+	"io"
+	"os"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
 	"github.com/lazaret-sandbox/lazaret/tools"
+	"golang.org/x/sys/unix"
 )
 
 // The codes for bytes that are not the lease's.
@@ -33,9 +34,6 @@ func New(ctx context.Context, inspector *tools.Inspector) (*Worker, error) {
 
 // Do does a job, and reports it if it can.
 func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
-	if job.Size > 1<<20 {
-		defer debug.FreeOSMemory() // An idle process would keep the file's pages for minutes.
-	}
 	report, err := w.inspect(ctx, job)
 	if err != nil {
 		return apiclient.Ending{Undelivered: err}
@@ -56,10 +54,16 @@ func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (tools.Report, 
 	// The tools keep half of the time, or a slow API would pass for a hostile file.
 	downloading, cancel := context.WithTimeout(ctx, time.Until(job.WorkDeadline)/2)
 	defer cancel()
-	var content []byte
+	// A file in memory is given back the moment that it is closed, which the heap is not.
+	fd, err := unix.MemfdCreate("download", unix.MFD_CLOEXEC)
+	if err != nil {
+		return tools.Report{}, os.NewSyscallError("memfd_create", err)
+	}
+	file := os.NewFile(uintptr(fd), "download")
+	defer file.Close()
 	var wrong error
-	err := job.Call(downloading, "bytes", func(ctx context.Context, session *apiclient.Session) (err error) {
-		content, err = session.Bytes(ctx, job.Lease)
+	err = job.Call(downloading, "bytes", func(ctx context.Context, session *apiclient.Session) error {
+		err := session.Bytes(ctx, job.Lease, io.NewOffsetWriter(file, 0))
 		if errors.Is(err, apiclient.ErrWrongLength) || errors.Is(err, apiclient.ErrWrongDigest) {
 			wrong, err = err, nil
 		}
@@ -76,7 +80,7 @@ func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (tools.Report, 
 
 	ctx, cancel = context.WithDeadline(ctx, job.WorkDeadline)
 	defer cancel()
-	return w.inspector.Inspect(ctx, bytes.NewReader(content), tools.Options{MaxBytes: job.Limits.MaxBytes, MaxPages: job.Limits.MaxPages})
+	return w.inspector.Inspect(ctx, io.NewSectionReader(file, 0, int64(job.Size)), tools.Options{MaxBytes: job.Limits.MaxBytes, MaxPages: job.Limits.MaxPages})
 }
 
 func (w *Worker) result(job apiclient.Job, report tools.Report) apiclient.Result {
