@@ -81,7 +81,7 @@ func TestFiveHundredUploadsWhileEveryPartIsKilled(t *testing.T) {
 		uploads.Go(func() error {
 			// As an app would: the same key again, until it gets an answer.
 			err := stack.Await(t.Context(), 5*time.Minute, func() (err error) {
-				proposals[i], err = apis[rand.IntN(2)].Propose(t.Context(), fmt.Sprint("user", i%40), fmt.Sprint(i), files[i])
+				proposals[i], err = apis[rand.IntN(2)].Propose(t.Context(), fmt.Sprint("user", i%251), fmt.Sprint(i), files[i])
 				if err != nil {
 					time.Sleep(100 * time.Millisecond)
 				}

@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bytes"
+	"compress/zlib"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -218,6 +219,23 @@ func TestASupervisorWithABreachNeverAsksForASession(t *testing.T) {
 	if log := read(t, supervisor.Log); !strings.Contains(log, `"attempt":"make a TCP socket","status":"breach"`) || strings.Contains(read(t, s.api.Log), "/checking/") {
 		t.Error(log)
 	}
+}
+
+func TestAFileThatKeepsClamdBusyStopsAdmissionOnlyBriefly(t *testing.T) {
+	s := serve(t, newStack(t), "--scan-timeout=2s")
+	s.once(t, "supervisor", nil, lazaret, "supervise")
+	awaitReason(t, s.api, "")
+	// clamd does not look at its clock while it normalises HTML.
+	var packed bytes.Buffer
+	writer := zlib.NewWriter(&packed)
+	fmt.Fprint(writer, "<html><script>", strings.Repeat("var a=unescape('%41');", 1_600_000), "</script></html>")
+	testkit.Must(t, writer.Close())
+	stream := testkit.Stream("/Type/EmbeddedFile/Filter/FlateDecode", packed.String())
+
+	s.expect(t, s.propose(t, "slow", testkit.PDF{Objects: []string{stream, stream}}.Bytes()), "0s", "blocked scan_unavailable")
+	awaitExit(t, s.clamd, -1)
+	awaitReason(t, s.api, "")
+	s.expect(t, s.propose(t, "good", goodPDF), "30s", "checked")
 }
 
 func TestWhatWasAcknowledgedSurvivesKillingTheAPI(t *testing.T) {

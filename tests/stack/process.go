@@ -1,6 +1,7 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -47,7 +48,7 @@ func Start(log string, again bool, env []string, words ...string) (*Process, err
 			command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, time.Minute
 			err := command.Start()
 			p.mutex.Lock()
-			p.current = command.Process
+			p.current = cmp.Or(command.Process, p.current)
 			p.mutex.Unlock()
 			if first {
 				started <- err

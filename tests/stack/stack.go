@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -92,7 +94,31 @@ func (s *Stack) TestSignatures(ctx context.Context) (string, error) {
 func (s *Stack) StartClamd(signatures string) (*Process, error) {
 	s.clamd = FreeAddress()
 	_, port, _ := strings.Cut(s.clamd, ":")
-	return s.Start("clamd", true, nil, s.Source+"/scripts/clamd", s.Dir, port, signatures)
+	process, err := s.Start("clamd", true, nil, s.Source+"/scripts/clamd", s.Dir, port, signatures)
+	if err == nil {
+		go killOnceDeaf(process, s.clamd)
+	}
+	return process, err
+}
+
+// killOnceDeaf ends a clamd that has closed its port. After SHUTDOWN it would
+// finish its scans first, and some files keep it busy for minutes.
+func killOnceDeaf(clamd *Process, address string) {
+	for listened := 0; ; {
+		select {
+		case <-clamd.ended:
+			return
+		case <-time.After(time.Second):
+		}
+		pid := clamd.PID()
+		connection, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
+		if err == nil {
+			listened = pid
+			connection.Close()
+		} else if listened == pid && pid == clamd.PID() && errors.Is(err, syscall.ECONNREFUSED) {
+			_ = clamd.Kill() // It may have exited by itself.
+		}
+	}
 }
 
 // StartAPI takes flags for lazaret-api.

@@ -92,9 +92,10 @@ func (a Address) Reload(ctx context.Context) error {
 	return err
 }
 
-// Shutdown asks clamd to exit, which it does without a word.
+// Shutdown asks clamd to exit, and fails only if it could not be asked. clamd
+// closes its port without a word, but exits only when its scans have ended.
 func (a Address) Shutdown(ctx context.Context) error {
-	if _, err := a.exchange(ctx, "SHUTDOWN", nil); !errors.Is(err, io.EOF) {
+	if _, err := a.exchange(ctx, "SHUTDOWN", nil); !errors.Is(err, ErrFault) {
 		return err
 	}
 	return nil

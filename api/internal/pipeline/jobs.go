@@ -51,30 +51,30 @@ func (s step) overdue(j *job, a activation) bool {
 
 // settle applies expiry, and gives the jobs that remain.
 func (s step) settle() []*job {
-	a := s.activation()
-	return slices.DeleteFunc(s.jobs(), func(j *job) (finished bool) {
-		if s.paused(a) {
-			return false
-		}
+	a, jobs := s.activation(), s.jobs()
+	if s.paused(a) || !slices.ContainsFunc(jobs, func(j *job) bool { return s.overdue(j, a) }) {
+		return jobs
+	}
+	for _, j := range jobs {
 		if j.leased() && s.overdue(j, a) {
 			// A checker cannot report while checking is off.
 			if j.leasedAt >= a.onSince {
 				j.attempts++
 			}
 			if !s.offerAgain(j, j.leaseEnds, verdict.LeaseExpired) {
-				return true
+				s.blame(j) // Once may be a lost node. Twice, the file may have killed its checkers.
+				continue
 			}
 		}
-		if !s.overdue(j, a) {
-			return false
-		}
-		if j.stage == scanning {
+		switch {
+		case !s.overdue(j, a):
+		case j.stage == scanning:
 			s.finish(j, verdict.Blocked, verdict.NotScanned)
-		} else {
+		default:
 			s.finish(j, verdict.Blocked, verdict.NotPickedUp)
 		}
-		return true
-	})
+	}
+	return s.jobs()
 }
 
 // settleForReading takes the write lock only if something has expired.

@@ -66,6 +66,12 @@ func (p *Pipeline) Propose(ctx context.Context, claim Claim, receive func() ([]b
 // scan is the only way from the first stage to a checker.
 func (p *Pipeline) scan(ctx context.Context, id string, content []byte) error {
 	scan := p.scanner.Scan(ctx, content)
+	if scan.NoTurn { // Other people's slow files must not block this one: upkeep comes back to it.
+		return p.update(ctx, func(s step) error {
+			s.Exec("UPDATE proposals SET rescan_at = $1 WHERE id = $2", s.now.Add(upkeepEvery), id)
+			return nil
+		})
+	}
 	p.metrics.scans.WithLabelValues(string(scan.Outcome)).Inc()
 	return p.update(ctx, func(s step) error {
 		s.Exec("INSERT INTO scans VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING", id,
@@ -85,6 +91,9 @@ func (p *Pipeline) scan(ctx context.Context, id string, content []byte) error {
 			s.Announce(jobsTopic)
 		default:
 			s.finish(j, state, code)
+		}
+		if scan.Stalled && j != nil {
+			s.blame(j)
 		}
 		return nil
 	})

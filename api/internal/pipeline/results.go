@@ -59,13 +59,16 @@ var (
 	againstBytes    = strike{"bytes", 24 * time.Hour}
 )
 
-// abnormal counts an attempt. Each restarts a checker, ever more slowly, so it
-// also keeps one proposer or one file from stalling everybody's checks.
 func (s step) abnormal(j *job, code verdict.Code) {
 	s.OnCommit(s.metrics.abnormal.WithLabelValues(string(code)).Inc)
 	j.attempts++
 	s.offerAgain(j, s.now, code)
+	s.blame(j)
+}
 
+// blame is for a job that cost a restart, of a checker or of clamd. Restarts come
+// ever more slowly, so one proposer or one file could stall everybody's checks.
+func (s step) blame(j *job) {
 	proposerBarred, bytesBarred := s.strike(againstProposer, j.app, j.proposer), s.strike(againstBytes, j.app, j.sha256)
 	for _, queued := range s.jobs() {
 		switch {

@@ -2,6 +2,7 @@ package scanner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -21,12 +22,25 @@ func (s *Scanner) readShared(ctx context.Context) (state shared, err error) {
 	return state, err
 }
 
-// beginIncident restarts clamd, unless another scan has done so since this one began.
+// errBeganIncident marks the one fault, of all in an incident, that led to its SHUTDOWN.
+var errBeganIncident = errors.New("clamd is being restarted for it")
+
+// beginIncident restarts clamd, unless another scan has done so since this one
+// began. A SHUTDOWN that never arrived is sent again.
 func (s *Scanner) beginIncident(ctx context.Context, seen int64) error {
-	return s.commandOnce(ctx, "SHUTDOWN", s.Clamd.Shutdown, func(tx *store.Tx) bool {
-		return tx.Exec(`UPDATE scanner SET incident = incident + 1, faulted = TRUE, faulted_at = $1
-			WHERE incident = $2 AND NOT faulted`, store.At(s.Now()), seen)
+	var began error
+	err := s.commandOnce(ctx, "SHUTDOWN", func(bounded context.Context) error {
+		began = errBeganIncident
+		if err := s.Clamd.Shutdown(bounded); err != nil {
+			return err
+		}
+		return s.db.Update(ctx, func(tx *store.Tx) { tx.Exec("UPDATE scanner SET told = TRUE WHERE incident = $1", seen+1) })
+	}, func(tx *store.Tx) bool {
+		now := store.At(s.Now())
+		return tx.Exec(`UPDATE scanner SET incident = incident + 1, faulted = TRUE, faulted_at = $1, told = FALSE
+			WHERE incident = $2 AND (NOT faulted OR (NOT told AND faulted_at <= $3))`, now, seen, now.Add(-s.Timeout-shutdownTime))
 	})
+	return errors.Join(began, err)
 }
 
 func (s *Scanner) endIncident(ctx context.Context, incident int64) error {

@@ -74,7 +74,13 @@ func (s *Scanner) Ready(ctx context.Context) error {
 }
 
 func (s *Scanner) ready(ctx context.Context) (incident int64, err error) {
-	s.probing.Lock()
+	if !s.probing.TryLock() {
+		// A silent clamd keeps a probe waiting. Nobody needs to wait with it to hear "no".
+		if last := s.probed.Load(); last != nil && errors.Is(last.err, clamd.ErrFault) {
+			return last.incident, last.err
+		}
+		s.probing.Lock()
+	}
 	defer s.probing.Unlock()
 	shared, err := s.readShared(ctx)
 	if err != nil {
@@ -111,8 +117,23 @@ func canary() []byte {
 	return []byte(strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-"))
 }
 
+// A Result is a scan, and what it cost.
+type Result struct {
+	verdict.Scan
+	// NoTurn says that clamd was busy with others, and never saw the content.
+	NoTurn bool
+	// Stalled says that the content took all of clamd's time, or made it fault.
+	Stalled bool
+}
+
 // Scan scans content, to the end even if ctx is cancelled.
-func (s *Scanner) Scan(ctx context.Context, content []byte) verdict.Scan {
+func (s *Scanner) Scan(ctx context.Context, content []byte) Result {
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-time.After(s.Timeout):
+		return Result{Scan: verdict.Scan{Outcome: verdict.ScanUnavailable}, NoTurn: true}
+	}
 	version, threat, err := s.scan(context.WithoutCancel(ctx), content)
 	scan := verdict.Scan{
 		Outcome: verdict.ScanUnavailable, Threat: threat, ScannedAt: s.Now().UTC(),
@@ -128,16 +149,12 @@ func (s *Scanner) Scan(ctx context.Context, content []byte) verdict.Scan {
 	case verdict.Fresh(scan.SignatureDate, scan.ScannedAt):
 		scan.Outcome = verdict.ScanClean
 	}
-	return scan
+	// The date shows that VERSION was answered, so the fault came with the content.
+	faulted := errors.Is(err, errBeganIncident) && !version.Date.IsZero()
+	return Result{Scan: scan, Stalled: faulted || strings.HasPrefix(threat, "Heuristics.Limits.Exceeded.MaxScanTime")}
 }
 
 func (s *Scanner) scan(ctx context.Context, content []byte) (version clamd.Version, threat string, err error) {
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	case <-time.After(s.Timeout):
-		return version, "", errors.New("too many scans are waiting")
-	}
 	incident, err := s.ready(ctx)
 	if err != nil {
 		return version, "", err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
@@ -35,7 +36,7 @@ func withRealClamd(t *testing.T, signatures string) *scanner.Scanner {
 
 func expect(t *testing.T, s *scanner.Scanner, content string, want verdict.ScanOutcome) verdict.Scan {
 	t.Helper()
-	scan := s.Scan(t.Context(), []byte(content))
+	scan := s.Scan(t.Context(), []byte(content)).Scan
 	if scan.Outcome != want {
 		t.Errorf("got %+v, want %s", scan, want)
 	}
@@ -191,6 +192,21 @@ func TestAfterAFaultEveryReplicaWaitsForAFreshCanary(t *testing.T) {
 	}
 }
 
+func TestAShutdownThatWasLostIsSentAgain(t *testing.T) {
+	location := testkit.SQLite(t)
+	f := withFake(t, location, 15*time.Second)
+	// As a replica leaves it that died between noting the incident and telling clamd.
+	testkit.Must(t, testkit.Open(t, location).Update(t.Context(), func(tx *store.Tx) {
+		tx.Exec("UPDATE scanner SET incident = 1, faulted = TRUE, faulted_at = $1", store.At(f.Now()))
+	}))
+	f.Answer(func(string, []byte) string { return "ERROR" })
+	for range 3 {
+		if f.Advance(time.Minute); f.Ready(t.Context()) == nil || f.Count("SHUTDOWN") != 1 {
+			t.Fatal(f.Count("SHUTDOWN"), " SHUTDOWN")
+		}
+	}
+}
+
 func TestWhatIsNoFaultGetsNoShutdown(t *testing.T) {
 	for name, test := range map[string]struct {
 		answer func(command string, content []byte) string
@@ -235,7 +251,11 @@ func TestUploadsCannotRestartClamd(t *testing.T) {
 	})
 	var scans sync.WaitGroup
 	for range 15 * scanner.Turns {
-		scans.Go(func() { f.Scan(t.Context(), []byte("%PDF-")) })
+		scans.Go(func() {
+			if got := f.Scan(t.Context(), []byte("%PDF-")); got.Stalled || got.NoTurn == (got.Outcome == verdict.ScanClean) {
+				t.Errorf("%+v", got)
+			}
+		})
 	}
 	if scans.Wait(); f.Count("SHUTDOWN") != 0 || most.Load() > scanner.Turns {
 		t.Errorf("%d SHUTDOWN, %d scans at once", f.Count("SHUTDOWN"), most.Load())

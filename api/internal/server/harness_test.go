@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -42,8 +43,9 @@ type world struct {
 	t        testkit.Failer
 	location string
 	*testkit.Clock
-	clamd *testkit.FakeClamd
-	audit *lockedBuffer
+	clamd       *testkit.FakeClamd
+	audit       *lockedBuffer
+	scanTimeout time.Duration
 	*replica
 }
 
@@ -113,7 +115,7 @@ func (w *world) start(changes ...setting) *world {
 	}
 
 	db, log := testkit.Open(w.t, w.location), slog.New(slog.NewJSONHandler(w.audit, nil))
-	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: w.clamd.Address, Timeout: 15 * time.Second, Now: w.Now, Log: log}), settings)
+	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: w.clamd.Address, Timeout: cmp.Or(w.scanTimeout, 15*time.Second), Now: w.Now, Log: log}), settings)
 	if err := rules.RecordSwitch(context.Background()); err != pipeline.SchemaBehind { //nolint:errorlint // It is not wrapped.
 		testkit.Must(w.t, err)
 	}

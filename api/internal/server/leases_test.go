@@ -202,6 +202,40 @@ func TestTwoAbnormalJobsPauseAProposerAndBarTheBytes(t *testing.T) {
 	}, twoApps)
 }
 
+func TestFilesThatStallClamdOrSilenceCheckersCountToo(t *testing.T) {
+	scanning := func(reply, want string) func(*world, string) {
+		return func(w *world, key string) {
+			w.clamd.AnswerScans(reply)
+			w.send(submit, upload("s", "ann", key, "bomb")).is(want)
+			w.clamd.Answer(nil)
+			w.Advance(2 * time.Second)
+		}
+	}
+	for name, stall := range map[string]func(w *world, key string){
+		"a fault":       scanning(testkit.Cut, "202 blocked scan_unavailable"),
+		"clamd's limit": scanning("stream: Heuristics.Limits.Exceeded.MaxScanTime FOUND", "202 failed scan_limit"),
+		"no report": func(w *world, key string) {
+			proposal := w.send(submit, upload("s", "ann", key, "bomb")).is("202 checking")
+			for range 2 {
+				w.lease(w.checker("a")).is("200")
+				w.Advance(55 * time.Second)
+			}
+			w.get(proposal.ID).is("200 failed lease_expired")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachWorld(t, func(_ *testing.T, w *world) {
+				w.polling("a")
+				stall(w, "first")
+				stall(w, "second")
+				w.propose("ann", "good").is("429 proposer_paused")
+				w.propose("bob", "bomb").is("202 failed known_abnormal")
+				w.propose("bob", "good").is("202 checking")
+			})
+		})
+	}
+}
+
 func TestAbnormalJobsFarApartPauseNobody(t *testing.T) {
 	eachWorld(t, func(_ *testing.T, w *world) {
 		for _, content := range []string{"first", "second"} {

@@ -138,6 +138,30 @@ func TestAProposalNeverSkipsItsScan(t *testing.T) {
 	})
 }
 
+func TestSlowScansDelayOthersAndBlockNone(t *testing.T) {
+	w := newWorld(t, testkit.SQLite(t))
+	w.scanTimeout = time.Second
+	w = w.start()
+	w.polling("a")
+	w.clamd.Answer(func(_ string, content []byte) string {
+		if strings.HasPrefix(string(content), "slow") {
+			time.Sleep(300 * time.Millisecond)
+		}
+		return ""
+	})
+	var uploads sync.WaitGroup
+	for i := range 24 { // Six rounds of turns, and patience for four.
+		uploads.Go(func() { w.propose(fmt.Sprint("user", i), fmt.Sprint("slow", i)) })
+	}
+	uploads.Wait()
+	postponed := w.count("proposals WHERE stage = 'scan'")
+	w.clamd.Answer(nil)
+	w.Advance(2 * time.Second)
+	if w.upkeep(); postponed == 0 || w.count("proposals WHERE state = 'checking' AND stage = 'inspect'") != 24 {
+		t.Error(postponed, " were postponed, and ", w.count("proposals WHERE state = 'blocked'"), " are blocked")
+	}
+}
+
 func TestAdmission(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		w.propose("ann", "file").is("503 pdf_checking_unavailable no_checker")

@@ -66,12 +66,12 @@ func (s *Server) handler(routes []route) http.Handler {
 		methods[route.path] = append(methods[route.path], route.method)
 	}
 	for path, allowed := range methods {
-		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Allow", strings.Join(allowed, ", "))
-			errMethod.write(w)
-		})
+		mux.Handle(path, s.audited(route{admit: func(c *call) error {
+			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return errMethod
+		}}))
 	}
-	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { asProblem(pipeline.NotFound).write(w) })
+	mux.Handle("/", s.audited(route{admit: func(*call) error { return pipeline.NotFound }}))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")

@@ -211,6 +211,7 @@ func TestEveryCallIsAuditedAndNoSecretIs(t *testing.T) {
 	w.report(c, lease, passed)
 	w.decide(proposal, "approve")
 	w.send("guess", httptest.NewRequestWithContext(context.Background(), "POST", "/checking/v1/session/renew", nil))
+	w.call("", "GET", "/checking/guess", "")
 
 	var got []string
 	for line := range strings.Lines(w.audit.text.String()) {
@@ -235,7 +236,8 @@ POST /checking/v1/lease 200 checker-7 true true
 GET /checking/v1/jobs/{id}/bytes 200 checker-7 true true
 POST /checking/v1/jobs/{id}/result 204 checker-7 true true
 POST /v1/proposals/{id}/decision 200 appapprove false true
-POST /checking/v1/session/renew 401  false false`
+POST /checking/v1/session/renew 401  false false
+/ 404  false false`
 	if strings.Join(got, "\n") != want {
 		t.Error(strings.Join(got, "\n"))
 	}

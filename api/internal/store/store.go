@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -47,12 +48,17 @@ type DB struct {
 	watchers watchers
 }
 
+// meantForPostgres would otherwise become a file that is named after a password.
+var meantForPostgres = regexp.MustCompile(`(?i)^\s*(\w+\s*=|postgres(ql)?:)`)
+
 // Open takes a postgres:// URL, or else the path of an SQLite file.
 func Open(location string) (*DB, error) {
 	db := &DB{writer: make(chan struct{}, 1)}
 	dialect, options := goose.DialectSQLite3, []goose.ProviderOption(nil)
 	var err error
 	switch scheme, _, isURL := strings.Cut(location, "://"); {
+	case location == "" || (!isURL && meantForPostgres.MatchString(location)):
+		err = errors.New("give the database as a postgres:// URL, or as the path of an SQLite file")
 	case !isURL:
 		db.pool, err = openSQLite(location)
 	case scheme == "postgres" || scheme == "postgresql":

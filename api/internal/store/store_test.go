@@ -114,7 +114,7 @@ func TestLocations(t *testing.T) {
 	if info, err := os.Stat(path); err != nil || info.Size() == 0 || info.Mode().Perm() != 0o600 {
 		t.Errorf("%v, %v", info, err)
 	}
-	for _, location := range []string{"mysql://user:hunter2@host/db", "postgres://user:hunter2@host:port/db", t.TempDir() + "/missing/db"} {
+	for _, location := range []string{"mysql://user:hunter2@host/db", "postgres://user:hunter2@host:port/db", t.TempDir() + "/missing/db", "host=db password=hunter2", "postgres:/user:hunter2@host", ""} {
 		if _, err := store.Open(location); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", location, err)
 		}

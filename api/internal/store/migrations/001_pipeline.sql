@@ -15,9 +15,10 @@ CREATE TABLE scanner (
     incident    BIGINT NOT NULL, -- counts the faults that led to a SHUTDOWN
     faulted     BOOLEAN NOT NULL,
     faulted_at  BIGINT NOT NULL,
+    told        BOOLEAN NOT NULL, -- the SHUTDOWN reached it
     reloaded_at BIGINT NOT NULL
 );
-INSERT INTO scanner VALUES (1, 0, FALSE, 0, 0);
+INSERT INTO scanner VALUES (1, 0, FALSE, 0, FALSE, 0);
 
 CREATE TABLE roles (
     role       TEXT PRIMARY KEY,
