@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
@@ -19,6 +20,9 @@ const (
 	downloadFailed tools.FailureCode = "download_failed"
 	digestMismatch tools.FailureCode = "digest_mismatch"
 )
+
+// longListingMilliseconds is what qpdf takes to print a few MiB.
+const longListingMilliseconds = 100
 
 // A Worker does jobs, one after another.
 type Worker struct {
@@ -37,6 +41,9 @@ func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 	report, err := w.inspect(ctx, job)
 	if err != nil {
 		return apiclient.Ending{Undelivered: err}
+	}
+	if report.Durations.Structure > longListingMilliseconds {
+		defer debug.FreeOSMemory() // An idle process would keep the listing's pages for minutes.
 	}
 	result := w.result(job, report)
 	return apiclient.Ending{
