@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deep]
+  build-tags: [deep, seccomp]
 
 linters:
   default: standard

@@ -4,29 +4,63 @@ FILES ?=
 CORPUS ?=
 SIGNATURES ?=
 FUZZTIME ?= 20000x
+DEEP ?=
+DIST ?= dist
+DEBS ?=
+PUSH ?=
+TAG ?= latest
+IMAGE ?= $(DIST)/images/checker.tar
 # Programs from outside Debian. Under root, the deep tests' ordinary user must be able to read them.
 TOOLS ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/lazaret-dev
+
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 export CGO_ENABLED := 1
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libseccomp-dev
 PDF_PACKAGES := qpdf poppler-utils poppler-data
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon postgresql bubblewrap util-linux curl jq
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq
+IMAGE_PACKAGES := base-files ca-certificates libseccomp2 $(PDF_PACKAGES) fontconfig fonts-urw-base35 fonts-dejavu-core \
+	clamav-daemon clamav-freshclam
 
 LINT_VERSION := v2.15.0
 RUNSC_VERSION := v0.0.0-20260224225140-573d5e7127a8
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 RUNSC := $(TOOLS)/runsc-$(RUNSC_VERSION)/runsc
 CONDA_TOOLS := $(TOOLS)/qpdf-12-poppler-26
+KUBERNETES := $(TOOLS)/kubernetes-1.34-helm-4
+# These are unpacked and not installed, since installing them would start servers or replace Docker's.
+UNPACKED := $(TOOLS)/debian
+TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prometheus docker-registry))
+DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
 
-.PHONY: lazaret build run stack up down demo test test-deep fuzz lint bench clean
+.PHONY: lazaret build images imagetest image-test dist run stack up down demo test test-deep fuzz lint bench clean
 
 build: lazaret
 	CGO_ENABLED=0 go -C api build -trimpath -o ../bin/lazaret-api ./cmd/lazaret-api
+	CGO_ENABLED=0 go build -trimpath -o bin/lazaret-clamd ./images/cmd/lazaret-clamd
+	@scripts/licenses >bin/LICENSES
 
 lazaret:
 	@scripts/need $(BUILD_PACKAGES)
 	go build -trimpath -o bin/lazaret ./cmd/lazaret
+
+images: build
+	$(if $(DEBS),,scripts/debs "$(DIST)/debs" $(IMAGE_PACKAGES))
+	go run ./images/cmd/lazaret-images --debs "$(or $(DEBS),$(DIST)/debs)" --bin bin --out "$(DIST)/images" --push "$(PUSH)" --tag "$(TAG)"
+
+imagetest: $(RUNSC)
+	@scripts/need $(BUILD_PACKAGES)
+	go build -trimpath -tags seccomp -o bin/ ./tests/imagetest/cmd/lazaret-imagetest
+	ln -sf "$(RUNSC)" bin/runsc
+
+image-test: images imagetest
+	$(SUDO) bin/lazaret-imagetest --runsc bin/runsc --api "$(DIST)/images/api.tar" --clamd "$(DIST)/images/clamd.tar" \
+		--junit "$(DIST)/image-test.xml" $(if $(CORPUS),--corpus "$(CORPUS)") "$(IMAGE)"
+
+dist: build
+	@scripts/need dpkg-dev
+	scripts/dist "$(DIST)" $(PDF_PACKAGES)
 
 # Most samples are there to be refused, which is exit code 1.
 run: lazaret
@@ -43,16 +77,17 @@ up demo: build stack
 down: stack
 	@bin/stack down
 
-test:
+test: $(TEST_UNPACKED)
 	@scripts/need $(TEST_PACKAGES)
-	go test -timeout 30m ./...
+	UNPACKED="$(UNPACKED)" go test -timeout 30m ./...
 	go -C api test ./...
 
-test-deep: fuzz $(RUNSC) $(CONDA_TOOLS)/bin/pdftoppm
-	@scripts/need $(TEST_PACKAGES) git
+test-deep: fuzz images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(TEST_UNPACKED) $(DEEP_UNPACKED)
+	@scripts/need $(TEST_PACKAGES) git qemu-system-x86 cpio iproute2 nftables
 	PATH="$(CONDA_TOOLS)/bin:$$PATH" go test -count=1 ./profiles ./tools
-	CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" \
-		go test -count=1 -timeout 30m -tags deep -run '^TestDeep' -v ./tests
+	CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
+		UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" \
+		go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep$(DEEP)' -v ./tests ./tests/chart ./tests/cluster
 
 fuzz:
 	@scripts/need $(BUILD_PACKAGES)
@@ -61,12 +96,12 @@ fuzz:
 lint: $(LINT)
 	@scripts/need $(BUILD_PACKAGES) shellcheck
 	for module in . api; do \
-		(cd $$module && go vet -tags deep ./... && $(LINT) run && go mod tidy -diff) || exit; \
+		(cd $$module && go vet -tags deep,seccomp ./... && $(LINT) run && go mod tidy -diff) || exit; \
 	done
 	for file in $$(find . -name '*.c'); do \
 		gcc -O1 -Wall -Wextra -Wno-unused-parameter -Werror -c -o /dev/null $$file || exit; \
 	done
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* tests/stack/test-signatures
 
 bench:
 	@scripts/need $(TEST_PACKAGES)
@@ -75,7 +110,7 @@ bench:
 	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/server
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 $(LINT):
 	CGO_ENABLED=0 GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -83,6 +118,14 @@ $(LINT):
 $(RUNSC):
 	CGO_ENABLED=0 GOBIN=$(@D) go install gvisor.dev/gvisor/runsc@$(RUNSC_VERSION)
 
-$(CONDA_TOOLS)/bin/pdftoppm:
+$(CONDA_TOOLS): PACKAGES := qpdf=12 poppler=26
+$(KUBERNETES): PACKAGES := kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd coredns actionlint
+$(CONDA_TOOLS) $(KUBERNETES):
 	@command -v micromamba >/dev/null || { echo "error: the deep tests need micromamba on PATH" >&2; exit 1; }
-	micromamba create --quiet --yes --prefix $(CONDA_TOOLS) --override-channels --channel conda-forge qpdf=12 poppler=26
+	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
+
+# The kernel's package only depends on the one that holds it.
+$(UNPACKED)/%:
+	scripts/debs $@.debs $*
+	dpkg-deb --extract $@.debs/$(patsubst linux-image-%,linux-image-[0-9]*,$*)_*.deb $@.new
+	rm -r $@.debs && mv $@.new $@

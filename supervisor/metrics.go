@@ -40,7 +40,10 @@ func (m *metrics) record(ending apiclient.Ending, took time.Duration) {
 // a refusal must not restart a checker, nor hold up a rollout while checking is off.
 func (s *Supervisor) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s.metrics.jobs, s.metrics.failedCalls, s.metrics.duration,
+	// In gVisor, the process collector's start time does not change with a restart.
+	started := prometheus.NewGauge(prometheus.GaugeOpts{Name: "lazaret_checker_start_time_seconds", Help: "When it passed its self-test."})
+	started.SetToCurrentTime()
+	registry.MustRegister(started, s.metrics.jobs, s.metrics.failedCalls, s.metrics.duration,
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "lazaret_checker_has_session", Help: "1 while it holds a session's token."},
 			func() float64 { return map[bool]float64{true: 1}[s.session.Load() != nil] }))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/tests/stack"
 	"golang.org/x/sync/errgroup"
@@ -119,10 +120,10 @@ func TestFiveHundredUploadsWhileEveryPartIsKilled(t *testing.T) {
 
 // chaosFile is infected, active or good, by its number's last digit.
 func chaosFile(number int) []byte {
-	pdf := testkit.PDF{Catalog: fmt.Sprint("/Number ", number)}
+	pdf := testpdf.PDF{Catalog: fmt.Sprint("/Number ", number)}
 	switch number % 10 {
 	case 0:
-		pdf.Objects = []string{testkit.Stream("/Type/EmbeddedFile", string(stack.EICAR()))}
+		pdf.Objects = []string{testpdf.Stream("/Type/EmbeddedFile", string(stack.EICAR()))}
 	case 1:
 		pdf.Catalog += "/OpenAction<</S/JavaScript/JS(1)>>"
 	}

@@ -3,40 +3,27 @@
 package tests
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
-	"github.com/lazaret-sandbox/lazaret/tools"
+	"github.com/lazaret-sandbox/lazaret/tests/corpus"
 )
 
 const root, nobody = 0, 65534
 
-// needPath gives the path that make test-deep names in a variable.
-func needPath(t *testing.T, variable string) string {
-	t.Helper()
-	dir := os.Getenv(variable)
-	if _, err := os.Stat(dir); err != nil {
-		testkit.Unavailable(t, fmt.Sprintf("%s=%q does not exist", variable, dir))
-	}
-	return dir
-}
-
 // as sets a command to run as a user, which takes root.
 func as(t *testing.T, user uint32, command *exec.Cmd) *exec.Cmd {
 	t.Helper()
-	if os.Geteuid() != root {
-		testkit.Unavailable(t, "it needs root")
-	}
+	testkit.NeedRoot(t)
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: user, Gid: user}}
 	command.Dir = "/"
 	return command
@@ -58,45 +45,29 @@ func expectGreen(t *testing.T, report *selftest.Report, wall sandbox.Wall) {
 	}
 }
 
-// score runs check, which must lack only its files, over a corpus. Its
-// manifest.tsv begins with the columns path, expect (pass, refuse or either) and pages.
-func score(t *testing.T, corpus string, check *exec.Cmd) {
+// score runs check, which must lack only its files, over a corpus.
+func score(t *testing.T, dir string, check *exec.Cmd) {
 	t.Helper()
-	manifest, err := os.ReadFile(filepath.Join(corpus, "manifest.tsv"))
+	entries, err := corpus.Read(dir)
 	testkit.Must(t, err)
-	var rows [][]string
-	for _, line := range slices.Collect(strings.Lines(string(manifest)))[1:] {
-		rows = append(rows, strings.Split(strings.TrimRight(line, "\r\n"), "\t"))
-		check.Args = append(check.Args, filepath.Join(corpus, rows[len(rows)-1][0]))
-	}
+	check.Args = append(check.Args, corpus.Paths(dir, entries)...)
 	got := run(t, check)
-	reports := json.NewDecoder(strings.NewReader(got.stdout))
-	right := map[string][]tools.Outcome{"pass": {tools.Passed}, "refuse": {tools.Refused}, "either": {tools.Passed, tools.Refused}}
-	for _, row := range rows {
-		var report tools.Report
-		if err := reports.Decode(&report); err != nil {
-			t.Fatalf("no answer for %s: %v\n%s", row[0], err, got.stderr)
-		}
-		if !slices.Contains(right[row[1]], report.Outcome) || (row[1] == "pass" && fmt.Sprint(report.Pages) != row[2]) {
-			t.Errorf("%s: want %s, got %+v", row[0], row[1], report)
-		}
-	}
-	if len(rows) == 0 {
-		t.Error("the corpus is empty")
+	if wrong := corpus.Wrong(entries, []byte(got.stdout)); wrong != nil {
+		t.Error(strings.Join(wrong, "\n"), got.stderr)
 	}
 }
 
 func TestDeepCorpus(t *testing.T) {
-	corpus := public(t, needPath(t, "CORPUS"))
+	pdfs := public(t, testkit.NeedPath(t, "CORPUS"))
 	for _, source := range []string{"Debian", "conda-forge"} {
 		for _, user := range []uint32{root, nobody} {
 			for _, wall := range testkit.Walls {
 				t.Run(fmt.Sprint(source, ", uid ", user, ", ", wall), func(t *testing.T) {
 					check := as(t, user, command(t, lazaret, "check", "--json", "--wall", string(wall)))
 					if check.Env = []string{"PATH=/usr/bin"}; source != "Debian" {
-						check.Env = []string{"PATH=" + needPath(t, "CONDA_TOOLS") + "/bin"}
+						check.Env = []string{"PATH=" + testkit.NeedPath(t, "CONDA_TOOLS") + "/bin"}
 					}
-					score(t, corpus, check)
+					score(t, pdfs, check)
 				})
 			}
 		}
@@ -112,7 +83,7 @@ func TestDeepSelfTestAsRootAndAsAnOrdinaryUser(t *testing.T) {
 }
 
 func TestDeepSelfTestGoesRedWhenRootKeepsItsCapabilities(t *testing.T) {
-	binary := mutant(t, "../sandbox/stub.c", "\tdrop_capabilities(plan);", "\t(void)drop_capabilities;")
+	binary := mutant(t, edit{"../sandbox/stub.c", "\tdrop_capabilities(plan);", "\t(void)drop_capabilities;"})
 	report := selfTest(t, as(t, root, command(t, binary, "selftest", "--json", "--profile", "base", "--wall", "landlock")))
 	expectBreaches(t, report, "hold a capability")
 }
@@ -128,7 +99,7 @@ func TestDeepAnUnreadableFileGetsItsLine(t *testing.T) {
 }
 
 func TestDeepUnderGVisor(t *testing.T) {
-	runsc := needPath(t, "RUNSC")
+	runsc := testkit.NeedPath(t, "RUNSC")
 	inside := func(args ...string) *exec.Cmd {
 		words := []string{runsc, "--root", t.TempDir(), "--network=none", "--ignore-cgroups", "--platform=systrap", "do", lazaret}
 		return as(t, root, command(t, append(words, args...)...))
@@ -152,13 +123,12 @@ func TestDeepUnderGVisor(t *testing.T) {
 
 func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
 	dir := t.TempDir()
+	copyCheckout(t, dir+"/origin")
 	// The module comes from a git repository of the working tree, and its
 	// dependencies from the module cache, so that nothing is downloaded.
 	install := command(t, "sh", "-ec", `
 		go mod download && go -C api mod download
 		cache=$(go env GOMODCACHE)/cache/download
-		mkdir "$1/origin"
-		git ls-files -z --cached --others --exclude-standard | tar --null --ignore-failed-read -T - -c | tar -x -C "$1/origin"
 		cd "$1/origin"
 		git init -q -b main && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm test
 		cd "$1"
@@ -172,7 +142,7 @@ func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
 	if got := run(t, install); got.code != 0 {
 		t.Fatalf("%+v", got)
 	}
-	testkit.Must(t, os.WriteFile(dir+"/file.pdf", testkit.PDF{}.Bytes(), 0o600))
+	testkit.Must(t, os.WriteFile(dir+"/file.pdf", testpdf.PDF{}.Bytes(), 0o600))
 	for _, wall := range testkit.Walls {
 		t.Setenv("LAZARET_WALL", string(wall))
 		check, selftest := command(t, dir+"/bin/lazaret", "check", "file.pdf"), command(t, dir+"/bin/lazaret", "selftest", "--json")
@@ -199,7 +169,7 @@ func TestDeepExamplesInTheDocsRun(t *testing.T) {
 	dir := t.TempDir()
 	for name, content := range map[string]string{
 		"sort.toml": blocks(t, "../docs/profiles.md", "toml")[0], "names.txt": "b\na\n",
-		"notes.txt": "c\n", "scan.pdf": string(testkit.PDF{}.Bytes()),
+		"notes.txt": "c\n", "scan.pdf": string(testpdf.PDF{}.Bytes()),
 	} {
 		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
@@ -217,7 +187,7 @@ func TestDeepExamplesInTheDocsRun(t *testing.T) {
 
 // As in a pod: not root, and non-dumpable.
 func TestDeepTheSupervisorAsAnOrdinaryUser(t *testing.T) {
-	as(t, nobody, command(t, "true")) // Skips without root.
+	testkit.NeedRoot(t)
 	for _, wall := range testkit.Walls {
 		s := serve(t, newStack(t))
 		s.once(t, "supervisor", nil, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", lazaret, "supervise", "--wall", string(wall))

@@ -15,14 +15,15 @@ var mayImport = map[string][]string{
 	"apiclient":  {},
 	"supervisor": {"apiclient"},
 	"roles":      {"apiclient", "tools"},
-	"cmd":        {"profiles", "sandbox", "tools", "apiclient", "supervisor", "roles"},
+	"cmd":        {"profiles", "sandbox", "tools", "apiclient", "supervisor", "roles", "internal"},
+	"images":     {},
 	"internal":   {"sandbox"},
-	"tests":      {},
+	"tests":      {"profiles", "sandbox", "tools", "apiclient", "images", "internal"},
 }
 
 func TestTheCommandLinksNoDatabaseAndNeitherModuleNeedsTheOther(t *testing.T) {
 	linked := run(t, command(t, "go", "list", "-deps", module+"/cmd/lazaret")).stdout
-	for _, unwanted := range []string{"pgx", "sqlite", module + "/api/", "containerregistry", "opencontainers"} {
+	for _, unwanted := range []string{"pgx", "sqlite", module + "/api/", "containerregistry", "opencontainers", "k8s.io", module + "/internal/test", module + "/internal/standin"} {
 		if !strings.Contains(linked, module+"/sandbox") || strings.Contains(linked, unwanted) {
 			t.Errorf("it links %s", unwanted)
 		}

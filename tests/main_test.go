@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
 )
 
@@ -26,10 +27,12 @@ func TestMain(m *testing.M) {
 	if lazaret = filepath.Join(dir, "lazaret"); err == nil {
 		err = build(context.Background(), lazaret)
 	}
-	if err == nil {
-		api := exec.CommandContext(context.Background(), "go", "-C", "../api", "build", "-o", dir, "./cmd/lazaret-api")
-		api.Stderr = os.Stderr
-		err = api.Run()
+	for _, source := range []string{"../api/cmd/lazaret-api", "../images/cmd/lazaret-clamd"} {
+		other := exec.CommandContext(context.Background(), "go", "-C", source, "build", "-trimpath", "-o", dir)
+		other.Env, other.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		if err == nil {
+			err = other.Run()
+		}
 	}
 	code := 1
 	if err == nil {
@@ -42,7 +45,7 @@ func TestMain(m *testing.M) {
 }
 
 func build(ctx context.Context, path string, flags ...string) error {
-	args := append(append([]string{"build", "-o", path}, flags...), module+"/cmd/lazaret")
+	args := append(append([]string{"build", "-trimpath", "-o", path}, flags...), module+"/cmd/lazaret")
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
@@ -67,6 +70,13 @@ func run(t *testing.T, command *exec.Cmd) outcome {
 func command(t *testing.T, words ...string) *exec.Cmd {
 	t.Helper()
 	return exec.CommandContext(t.Context(), words[0], words[1:]...)
+}
+
+// copyCheckout leaves out what git does.
+func copyCheckout(t *testing.T, to string) {
+	t.Helper()
+	testkit.Output(t, testkit.NeedProgram(t, "bash"), "-euo", "pipefail", "-c", `mkdir "$0"; cd ..
+		tar -c --exclude=./.git --exclude=./bin --exclude=./dist --exclude=./.local . | tar -x -C "$0"`, to)
 }
 
 // selfTest runs a command that prints the self-test's JSON.

@@ -79,7 +79,7 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 		t.Run(c.without+" under "+string(c.wall), func(t *testing.T) {
 			t.Parallel()
 			testkit.Open(t, c.wall)
-			report := selfTest(t, command(t, mutant(t, c.file, c.old, c.new),
+			report := selfTest(t, command(t, mutant(t, edit{c.file, c.old, c.new}),
 				"selftest", "--json", "--profile", "qpdf", "--wall", string(c.wall)))
 			expectBreaches(t, report, c.breaches...)
 		})
@@ -97,22 +97,27 @@ func expectBreaches(t *testing.T, report *selftest.Report, attempts ...string) {
 	}
 }
 
-// mutant builds lazaret with one change to one file, and leaves the source alone.
-func mutant(t *testing.T, file, old, replacement string) string {
+// An edit replaces text that its file holds once.
+type edit struct{ file, old, new string }
+
+// mutant builds lazaret with each edit, one a file, and leaves the source alone.
+func mutant(t *testing.T, edits ...edit) string {
 	t.Helper()
-	file, err := filepath.Abs(file)
-	testkit.Must(t, err)
-	source, err := os.ReadFile(file)
-	testkit.Must(t, err)
-	if count := strings.Count(string(source), old); count != 1 {
-		t.Fatalf("%s holds %q %d times", file, old, count)
+	replaced := map[string]string{}
+	for _, e := range edits {
+		file, err := filepath.Abs(e.file)
+		testkit.Must(t, err)
+		source := read(t, file)
+		if count := strings.Count(source, e.old); count != 1 {
+			t.Fatalf("%s holds %q %d times", file, e.old, count)
+		}
+		replaced[file] = filepath.Join(t.TempDir(), filepath.Base(file))
+		testkit.Must(t, os.WriteFile(replaced[file], []byte(strings.Replace(source, e.old, e.new, 1)), 0o600))
 	}
 	dir := t.TempDir()
-	changed, overlay, binary := filepath.Join(dir, filepath.Base(file)), dir+"/overlay.json", dir+"/lazaret"
-	testkit.Must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), old, replacement, 1)), 0o600))
-	encoded, err := json.Marshal(map[string]map[string]string{"Replace": {file: changed}})
+	encoded, err := json.Marshal(map[string]map[string]string{"Replace": replaced})
 	testkit.Must(t, err)
-	testkit.Must(t, os.WriteFile(overlay, encoded, 0o600))
-	testkit.Must(t, build(t.Context(), binary, "-overlay", overlay))
-	return binary
+	testkit.Must(t, os.WriteFile(dir+"/overlay.json", encoded, 0o600))
+	testkit.Must(t, build(t.Context(), dir+"/lazaret", "-overlay", dir+"/overlay.json"))
+	return dir + "/lazaret"
 }

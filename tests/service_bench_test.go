@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 )
 
 func medianMilliseconds(times []time.Duration) float64 {
@@ -46,7 +47,7 @@ func BenchmarkService(b *testing.B) {
 	b.ReportMetric(medianMilliseconds(served)-medianMilliseconds(alone), "added-ms")
 	b.ReportMetric(resident("VmRSS"), "supervisor-MiB")
 
-	largest := testkit.PDF{Objects: []string{testkit.Stream("", strings.Repeat("x", 8<<20-1000))}}.Bytes()
+	largest := testpdf.PDF{Objects: []string{testpdf.Stream("", strings.Repeat("x", 8<<20-1000))}}.Bytes()
 	s.expect(b, s.propose(b, "largest", largest), "30s", "checked")
 	b.ReportMetric(resident("VmHWM"), "peak-MiB-with-8MiB-file")
 }

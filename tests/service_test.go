@@ -11,7 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/standin"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/tests/stack"
 	"golang.org/x/sys/unix"
 )
@@ -23,14 +25,17 @@ type service struct {
 	api   *stack.API
 }
 
-func newStack(t testing.TB) *stack.Stack {
+func needClamd(t testing.TB) {
 	t.Helper()
 	if _, err := os.Stat("/usr/sbin/clamd"); err != nil {
 		testkit.NeedProgram(t, "clamd")
 	}
-	source, err := filepath.Abs("..")
-	testkit.Must(t, err)
-	s := &stack.Stack{Source: source, Bin: filepath.Dir(lazaret), Dir: t.TempDir(), Secrets: stack.NewSecrets()}
+}
+
+func newStack(t testing.TB) *stack.Stack {
+	t.Helper()
+	needClamd(t)
+	s := &stack.Stack{Bin: filepath.Dir(lazaret), Dir: t.TempDir(), Secrets: stack.NewSecrets()}
 	t.Cleanup(func() {
 		s.Stop()
 		logs, _ := filepath.Glob(s.Dir + "/*.log")
@@ -55,7 +60,7 @@ func read(t testing.TB, path string) string {
 // serve starts clamd and an API, which then lacks only a checker.
 func serve(t testing.TB, s *stack.Stack, flags ...string) service {
 	t.Helper()
-	signatures, err := s.TestSignatures(t.Context())
+	signatures, err := stack.TestSignatures(t.Context(), s.Dir)
 	testkit.Must(t, err)
 	clamd, err := s.StartClamd(signatures)
 	testkit.Must(t, err)
@@ -104,7 +109,7 @@ func (s service) expect(t testing.TB, proposal stack.Proposal, wait, want string
 	}
 }
 
-var goodPDF = testkit.PDF{}.Bytes()
+var goodPDF = testpdf.PDF{}.Bytes()
 
 func withStandIn(t *testing.T, tool string, act ...string) []string {
 	t.Helper()
@@ -128,7 +133,7 @@ func TestAnAbnormalJobIsReportedAndEndsTheSupervisor(t *testing.T) {
 			first := s.once(t, "first", env, lazaret, "supervise")
 			awaitReason(t, s.api, "")
 			testkit.Must(t, unix.Kill(first.PID(), unix.SIGSTOP))
-			hostile, other := s.propose(t, "hostile", goodPDF), s.propose(t, "other", testkit.PDF{ExtraPages: 1}.Bytes())
+			hostile, other := s.propose(t, "hostile", goodPDF), s.propose(t, "other", testpdf.PDF{ExtraPages: 1}.Bytes())
 			testkit.Must(t, unix.Kill(first.PID(), unix.SIGCONT))
 			awaitExit(t, first, 4)
 			s.expect(t, hostile, "0s", "checking")
@@ -171,7 +176,7 @@ func childrenOf(t *testing.T, pid int) (children []int) {
 }
 
 func TestAHostileToolCannotFindTheSecret(t *testing.T) {
-	const found, notFound = 77, 78
+	const found, notFound = standin.Succeeded, standin.Prevented
 	for _, wall := range testkit.Walls {
 		t.Run(string(wall), func(t *testing.T) {
 			s := serve(t, newStack(t))
@@ -201,7 +206,7 @@ func TestItIsACorrectPID1(t *testing.T) {
 	testkit.Must(t, unix.Kill(childrenOf(t, pid1)[0], unix.SIGKILL))
 	testkit.Eventually(t, "the other is reaped", func() bool { return len(childrenOf(t, pid1)) == 0 })
 
-	long := s.propose(t, "long", testkit.PDF{ExtraPages: 199}.Bytes())
+	long := s.propose(t, "long", testpdf.PDF{ExtraPages: 199}.Bytes())
 	testkit.Eventually(t, "the job is under way", func() bool { return strings.Contains(read(t, s.api.Log), "/bytes") })
 	testkit.Must(t, unix.Kill(pid1, unix.SIGTERM))
 	awaitExit(t, outer, 0)
@@ -213,7 +218,7 @@ func TestItIsACorrectPID1(t *testing.T) {
 
 func TestASupervisorWithABreachNeverAsksForASession(t *testing.T) {
 	s := serve(t, newStack(t))
-	widened := mutant(t, "../profiles/base.toml", `names = ["getrandom"]`, `names = ["getrandom", "socket"]`)
+	widened := mutant(t, edit{"../profiles/base.toml", `names = ["getrandom"]`, `names = ["getrandom", "socket"]`})
 	supervisor := s.once(t, "supervisor", nil, widened, "supervise")
 	awaitExit(t, supervisor, 3)
 	if log := read(t, supervisor.Log); !strings.Contains(log, `"attempt":"make a TCP socket","status":"breach"`) || strings.Contains(read(t, s.api.Log), "/checking/") {
@@ -230,10 +235,10 @@ func TestAFileThatKeepsClamdBusyStopsAdmissionOnlyBriefly(t *testing.T) {
 	writer := zlib.NewWriter(&packed)
 	fmt.Fprint(writer, "<html><script>", strings.Repeat("var a=unescape('%41');", 1_600_000), "</script></html>")
 	testkit.Must(t, writer.Close())
-	stream := testkit.Stream("/Type/EmbeddedFile/Filter/FlateDecode", packed.String())
+	stream := testpdf.Stream("/Type/EmbeddedFile/Filter/FlateDecode", packed.String())
 
-	s.expect(t, s.propose(t, "slow", testkit.PDF{Objects: []string{stream, stream}}.Bytes()), "0s", "blocked scan_unavailable")
-	awaitExit(t, s.clamd, -1)
+	s.expect(t, s.propose(t, "slow", testpdf.PDF{Objects: []string{stream, stream}}.Bytes()), "0s", "blocked scan_unavailable")
+	awaitExit(t, s.clamd, 0)
 	awaitReason(t, s.api, "")
 	s.expect(t, s.propose(t, "good", goodPDF), "30s", "checked")
 }

@@ -13,11 +13,9 @@ import (
 // the checkout, with the program behind make up on PATH as stack.
 func checkout(t *testing.T) (dir string, shell func(script string) outcome) {
 	t.Helper()
-	source, dir := newStack(t).Source, filepath.Join(t.TempDir(), "a checkout")
-	testkit.Must(t, os.Mkdir(dir, 0o700))
-	for _, name := range []string{"scripts", "images", "samples"} {
-		testkit.Must(t, os.Symlink(filepath.Join(source, name), filepath.Join(dir, name)))
-	}
+	needClamd(t)
+	dir = filepath.Join(t.TempDir(), "a checkout")
+	testkit.Must(t, os.CopyFS(dir+"/samples", os.DirFS("../samples")))
 	if got := run(t, command(t, "go", "build", "-o", filepath.Dir(lazaret), "./stack/cmd/stack")); got.code != 0 {
 		t.Fatalf("%+v", got)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 )
 
 func withStandIn(t *testing.T, tool string, act ...string) *Inspector {
@@ -21,7 +22,7 @@ func withStandIn(t *testing.T, tool string, act ...string) *Inspector {
 	return NewInspector(testkit.Open(t, ""), 2)
 }
 
-var twoPages = testkit.PDF{ExtraPages: 1}.Bytes()
+var twoPages = testpdf.PDF{ExtraPages: 1}.Bytes()
 
 func TestAToolThatMisbehavesNeverPassesAFile(t *testing.T) {
 	cases := []struct {
@@ -80,12 +81,12 @@ func TestPdfinfoCanOnlyCountAgainstAFile(t *testing.T) {
 			expect(t, inspect(t, withStandIn(t, "pdfinfo", "say", agrees+lastLine, "", "0"), twoPages, Options{}), want)
 		})
 	}
-	script := testkit.PDF{ExtraPages: 1, Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
+	script := testpdf.PDF{ExtraPages: 1, Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
 	expect(t, inspect(t, withStandIn(t, "pdfinfo", "say", agrees, "", "0"), script, Options{}), "refused active_content JavaScript")
 }
 
 func TestAnAbnormalEndOutranksARefusal(t *testing.T) {
-	script := testkit.PDF{Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
+	script := testpdf.PDF{Catalog: "/OpenAction<</S/JavaScript/JS(1)>>"}.Bytes()
 	report := inspect(t, withStandIn(t, "pdfinfo", "socket"), script, Options{})
 	if expect(t, report, "incomplete sandbox_violation"); !report.FailureCode.Abnormal() {
 		t.Error("a violation is not abnormal")

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/rogpeppe/go-internal/txtar"
 )
@@ -19,7 +20,7 @@ import (
 // build makes the file that the lines of a case describe.
 func build(t *testing.T, lines string) []byte {
 	t.Helper()
-	var pdf testkit.PDF
+	var pdf testpdf.PDF
 	var damage []func([]byte) []byte
 	for line := range strings.Lines(lines) {
 		verb, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
@@ -38,11 +39,11 @@ func build(t *testing.T, lines string) []byte {
 		case "resources":
 			pdf.Resources = rest
 		case "content":
-			pdf.Content = testkit.Stream(entries, data)
+			pdf.Content = testpdf.Stream(entries, data)
 		case "object":
 			pdf.Objects = append(pdf.Objects, rest)
 		case "stream":
-			pdf.Objects = append(pdf.Objects, testkit.Stream(entries, data))
+			pdf.Objects = append(pdf.Objects, testpdf.Stream(entries, data))
 		case "pages":
 			pdf.ExtraPages = number - 1
 		case "cut":
@@ -146,7 +147,7 @@ func TestLimitsAreExactAndCanBeSet(t *testing.T) {
 	inspector := NewInspector(testkit.Open(t, ""), 2)
 	padded := func(size int) []byte {
 		withPadding := func(size int) []byte {
-			return testkit.PDF{Objects: []string{testkit.Stream("", strings.Repeat("x", size))}}.Bytes()
+			return testpdf.PDF{Objects: []string{testpdf.Stream("", strings.Repeat("x", size))}}.Bytes()
 		}
 		return withPadding(size - (len(withPadding(size)) - size))
 	}

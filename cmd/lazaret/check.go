@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
@@ -152,6 +153,6 @@ func (c *checkCommand) printOne(result *checked) error {
 	if result.PreviewFile != "" {
 		line += " (preview: " + result.PreviewFile + ")"
 	}
-	_, err := fmt.Println(printable(line))
+	_, err := fmt.Println(printable.Text(line))
 	return err
 }

@@ -2,6 +2,8 @@
 // See "lazaret --help" and docs/commands.md.
 package main
 
+import "C" // For threads.c.
+
 import (
 	"context"
 	"errors"
@@ -14,6 +16,7 @@ import (
 	"strconv"
 
 	"github.com/alecthomas/kong"
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/supervisor"
 	"github.com/lazaret-sandbox/lazaret/tools"
@@ -139,7 +142,7 @@ func complain(err error, hint string) {
 	if errors.Is(err, unix.EPIPE) {
 		return // The reader has had enough, as head does.
 	}
-	fmt.Fprintln(os.Stderr, "error:", printable(err.Error()))
+	fmt.Fprintln(os.Stderr, "error:", printable.Text(err.Error()))
 	if hint != "" {
 		fmt.Fprintln(os.Stderr, "hint:", hint)
 	}

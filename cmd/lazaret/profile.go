@@ -8,6 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/profiles"
 )
 
@@ -47,11 +48,11 @@ func (c *profileShowCommand) Run() error {
 		if resolved, err = profile.Resolve(program); err != nil && c.Program != "" {
 			return err
 		} else if err != nil {
-			fmt.Fprintf(os.Stderr, "note: %s, so paths are shown as written\n", printable(err.Error()))
+			fmt.Fprintf(os.Stderr, "note: %s, so paths are shown as written\n", printable.Text(err.Error()))
 		}
 	}
 	if c.Format == "text" {
-		return copyPrintable(os.Stdout, strings.NewReader(profile.Explain(resolved)))
+		return printable.Copy(os.Stdout, strings.NewReader(profile.Explain(resolved)))
 	}
 	return printJSON(struct {
 		*profiles.Profile

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -93,7 +94,7 @@ func relay(ctx context.Context, to *os.File, fail context.CancelCauseFunc) func(
 			defer close(written)
 			var err error
 			if isTerminal(to) {
-				err = copyPrintable(to, reader)
+				err = printable.Copy(to, reader)
 			} else {
 				_, err = io.Copy(to, reader)
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -57,7 +58,7 @@ func exits(script *testscript.TestScript, _ bool, args []string) {
 
 func TestATerminalGetsOnlyText(t *testing.T) {
 	var shown strings.Builder
-	testkit.Must(t, copyPrintable(&shown, strings.NewReader("é\t\x1b]0;x\a\r\u009b\u202e\n")))
+	testkit.Must(t, printable.Copy(&shown, strings.NewReader("é\t\x1b]0;x\a\r\u009b\u202e\n")))
 	if want := "é\t" + `\x1b]0;x\a\r\u009b\u202e` + "\n"; shown.String() != want {
 		t.Errorf("got %q, want %q", &shown, want)
 	}

@@ -2,13 +2,14 @@ package main
 
 import (
 	"context"
-	"encoding/xml"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/lazaret-sandbox/lazaret/internal/junit"
+	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
@@ -74,16 +75,16 @@ var statusWords = map[selftest.Status]string{
 
 func printTable(report *selftest.Report) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "kernel\t%s\nwall\t%s", printable(report.Kernel), report.Wall)
+	fmt.Fprintf(table, "kernel\t%s\nwall\t%s", printable.Text(report.Kernel), report.Wall)
 	if report.Wall == sandbox.Landlock {
 		fmt.Fprintf(table, " (ABI %d)", report.LandlockABI)
 	}
 	for _, profile := range report.Profiles {
-		fmt.Fprintf(table, "\n%s\t%s", printable(profile.Name), profile.Digest)
+		fmt.Fprintf(table, "\n%s\t%s", printable.Text(profile.Name), profile.Digest)
 	}
 	fmt.Fprint(table, "\n\nRESULT\tTHE PROGRAM TRIES TO\tSTOPPED BY\n")
 	for _, row := range report.Rows {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", statusWords[row.Status], row.Attempt, printable(details(row)))
+		fmt.Fprintf(table, "%s\t%s\t%s\n", statusWords[row.Status], row.Attempt, printable.Text(details(row)))
 	}
 	fmt.Fprintf(table, "\n%d stopped, each with a control that succeeded unconfined; %d already forbidden by the runtime; %d breached; %d failed to run\n",
 		report.Count(selftest.Stopped), report.Count(selftest.AlreadyForbidden), report.Count(selftest.Breach), report.Count(selftest.Failed))
@@ -108,58 +109,25 @@ func details(row selftest.Row) string {
 	return strings.Join(texts, "; ")
 }
 
-type junitSuite struct {
-	XMLName    xml.Name        `xml:"testsuite"`
-	Name       string          `xml:"name,attr"`
-	Tests      int             `xml:"tests,attr"`
-	Failures   int             `xml:"failures,attr"`
-	Skipped    int             `xml:"skipped,attr"`
-	Properties []junitProperty `xml:"properties>property"`
-	Cases      []junitCase     `xml:"testcase"`
-}
-
-type junitProperty struct {
-	Name  string `xml:"name,attr"`
-	Value string `xml:"value,attr"`
-}
-
-type junitCase struct {
-	Class   string        `xml:"classname,attr"`
-	Name    string        `xml:"name,attr"`
-	Failure *junitMessage `xml:"failure"`
-	Skipped *junitMessage `xml:"skipped"`
-	Output  string        `xml:"system-out,omitempty"`
-}
-
-type junitMessage struct {
-	Message string `xml:"message,attr"`
-}
-
 func writeJUnit(path string, report *selftest.Report) error {
-	suite := junitSuite{
-		Name: "lazaret selftest", Tests: len(report.Rows),
-		Properties: []junitProperty{{"kernel", report.Kernel}, {"wall", string(report.Wall)}},
+	suite := junit.Suite{
+		Name:       "lazaret selftest",
+		Properties: []junit.Property{{Name: "kernel", Value: report.Kernel}, {Name: "wall", Value: string(report.Wall)}},
 	}
 	for _, profile := range report.Profiles {
-		suite.Properties = append(suite.Properties, junitProperty{"profile " + profile.Name, profile.Digest})
+		suite.Properties = append(suite.Properties, junit.Property{Name: "profile " + profile.Name, Value: profile.Digest})
 	}
 	for _, row := range report.Rows {
-		test := junitCase{Class: string(row.Guarantee), Name: row.Attempt}
+		test := junit.Case{Class: string(row.Guarantee), Name: row.Attempt}
 		switch row.Status {
 		case selftest.Stopped:
 			test.Output = "stopped by " + details(row)
 		case selftest.AlreadyForbidden:
-			test.Skipped = &junitMessage{details(row)}
-			suite.Skipped++
+			test.Skipped = &junit.Message{Text: details(row)}
 		default:
-			test.Failure = &junitMessage{details(row)}
-			suite.Failures++
+			test.Failure = &junit.Message{Text: details(row)}
 		}
 		suite.Cases = append(suite.Cases, test)
 	}
-	encoded, err := xml.MarshalIndent(suite, "", "  ")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, fmt.Appendf(nil, "%s%s\n", xml.Header, encoded), 0o666)
+	return suite.Write(path)
 }

@@ -1,11 +1,13 @@
-// Package testkit holds what the tests of several packages share: stand-in
-// programs, made-up PDFs, and the rule for a test that cannot run.
+// Package testkit holds what the tests of several packages share: sandboxes,
+// stand-in programs, and the rule for a test that cannot run.
 package testkit
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +34,37 @@ func NeedProgram(t testing.TB, name string) string {
 		Unavailable(t, name+" is not installed")
 	}
 	return path
+}
+
+// NeedPath gives what make has put beneath the directory that a variable names.
+func NeedPath(t testing.TB, variable string, beneath ...string) string {
+	t.Helper()
+	path := filepath.Join(os.Getenv(variable), filepath.Join(beneath...))
+	if _, err := os.Stat(path); err != nil || os.Getenv(variable) == "" {
+		Unavailable(t, fmt.Sprintf("%s=%q, which make sets, lacks %q", variable, os.Getenv(variable), beneath))
+	}
+	return path
+}
+
+// NeedRoot stops a test that is not run by root.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Unavailable(t, "it needs root")
+	}
+}
+
+// Output runs a command that must succeed.
+func Output(t testing.TB, words ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), words[0], words[1:]...)
+	var stderr strings.Builder
+	command.Stderr = &stderr
+	stdout, err := command.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", command, err, stdout, &stderr)
+	}
+	return string(stdout)
 }
 
 // Must fails the test on an error.

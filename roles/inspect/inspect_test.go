@@ -13,6 +13,7 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
@@ -22,7 +23,7 @@ func TestOnlyTheLeasesBytesAreInspected(t *testing.T) {
 	if len(worker.ProfileDigests) != 3 || worker.Versions["qpdf"] == "unknown" || worker.Versions["pdftoppm"] == "unknown" {
 		t.Errorf("%+v", worker.Provenance)
 	}
-	file := testkit.PDF{ExtraPages: 1}.Bytes()
+	file := testpdf.PDF{ExtraPages: 1}.Bytes()
 	for want, test := range map[string]struct {
 		served   []byte
 		maxPages int

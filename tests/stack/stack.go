@@ -6,16 +6,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
+	_ "embed" // For the script.
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -28,16 +27,22 @@ func NewSecrets() Secrets {
 	return Secrets{secret(), secret(), secret()}
 }
 
+// APIEnv gives them as the API takes them.
+func (s Secrets) APIEnv() []string {
+	return []string{"LAZARET_INSPECT_SECRET=" + s.Inspect, "LAZARET_SUBMIT_TOKEN=" + s.Submit, "LAZARET_REVIEW_TOKEN=" + s.Review}
+}
+
 // A Stack is a set of processes that share a directory. Fill in its fields, and
 // start clamd, an API and a supervisor, in that order.
 type Stack struct {
-	// Source is the checkout, Bin holds the two binaries, and Dir the state and logs.
-	Source, Bin, Dir string
-	Secrets          Secrets
+	// Bin holds the binaries, and Dir the state and logs.
+	Bin, Dir string
+	Secrets  Secrets
 	// Database is an SQLite file in Dir by default.
 	Database string
+	// Clamd is its address, once it has been started.
+	Clamd string
 
-	clamd     string
 	processes []*Process
 }
 
@@ -65,6 +70,12 @@ func FreeAddress() string {
 	}
 }
 
+// Listens reports whether the address takes a connection.
+func Listens(ctx context.Context, address string) bool {
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	return err == nil && connection.Close() == nil
+}
+
 // Start adds a process, whose log is NAME.log.
 func (s *Stack) Start(name string, again bool, env []string, words ...string) (*Process, error) {
 	process, err := Start(filepath.Join(s.Dir, name+".log"), again, env, words...)
@@ -81,54 +92,33 @@ func (s *Stack) Stop() {
 	}
 }
 
-// TestSignatures writes a database that finds only EICAR, and gives its directory.
-func (s *Stack) TestSignatures(ctx context.Context) (string, error) {
-	dir := filepath.Join(s.Dir, "test-signatures")
-	if output, err := exec.CommandContext(ctx, s.Source+"/scripts/test-signatures", dir).CombinedOutput(); err != nil {
+//go:embed test-signatures
+var testSignatures string
+
+// TestSignatures writes a database that finds only EICAR beneath parent, and gives its directory.
+func TestSignatures(ctx context.Context, parent string) (string, error) {
+	dir := filepath.Join(parent, "test-signatures")
+	if output, err := exec.CommandContext(ctx, "sh", "-c", testSignatures, "test-signatures", dir).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("write test signatures: %w: %s", err, output)
 	}
 	return dir, nil
 }
 
-// StartClamd takes the directory of its signatures.
-func (s *Stack) StartClamd(signatures string) (*Process, error) {
-	s.clamd = FreeAddress()
-	_, port, _ := strings.Cut(s.clamd, ":")
-	process, err := s.Start("clamd", true, nil, s.Source+"/scripts/clamd", s.Dir, port, signatures)
-	if err == nil {
-		go killOnceDeaf(process, s.clamd)
+// StartClamd takes the directory of its signatures, which it does not update, and flags for lazaret-clamd.
+func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error) {
+	s.Clamd = FreeAddress()
+	env := []string{
+		"PATH=" + os.Getenv("PATH") + ":/usr/sbin", "LAZARET_LISTEN=" + s.Clamd, "LAZARET_PROBE_LISTEN=" + FreeAddress(),
+		"LAZARET_SIGNATURES=" + signatures, "LAZARET_UPDATE=false", "LAZARET_SCRATCH=" + s.Dir,
 	}
-	return process, err
-}
-
-// killOnceDeaf ends a clamd that has closed its port. After SHUTDOWN it would
-// finish its scans first, and some files keep it busy for minutes.
-func killOnceDeaf(clamd *Process, address string) {
-	for listened := 0; ; {
-		select {
-		case <-clamd.ended:
-			return
-		case <-time.After(time.Second):
-		}
-		pid := clamd.PID()
-		connection, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
-		if err == nil {
-			listened = pid
-			connection.Close()
-		} else if listened == pid && pid == clamd.PID() && errors.Is(err, syscall.ECONNREFUSED) {
-			_ = clamd.Kill() // It may have exited by itself.
-		}
-	}
+	return s.Start("clamd", true, env, append([]string{s.Bin + "/lazaret-clamd"}, flags...)...)
 }
 
 // StartAPI takes flags for lazaret-api.
 func (s *Stack) StartAPI(name string, flags ...string) (*API, error) {
 	public, private, metrics := FreeAddress(), FreeAddress(), FreeAddress()
-	env := []string{
-		"LAZARET_INSPECT_SECRET=" + s.Secrets.Inspect, "LAZARET_SUBMIT_TOKEN=" + s.Secrets.Submit, "LAZARET_REVIEW_TOKEN=" + s.Secrets.Review,
-		"LAZARET_DATABASE=" + cmp.Or(s.Database, s.Dir+"/lazaret.db"), "LAZARET_CLAMD=" + s.clamd,
-		"LAZARET_LISTEN=" + public, "LAZARET_CHECKING_LISTEN=" + private, "LAZARET_METRICS_LISTEN=" + metrics,
-	}
+	env := append(s.Secrets.APIEnv(), "LAZARET_DATABASE="+cmp.Or(s.Database, s.Dir+"/lazaret.db"), "LAZARET_CLAMD="+s.Clamd,
+		"LAZARET_LISTEN="+public, "LAZARET_CHECKING_LISTEN="+private, "LAZARET_METRICS_LISTEN="+metrics)
 	process, err := s.Start(name, true, env, append([]string{s.Bin + "/lazaret-api"}, flags...)...)
 	return &API{process, Client{"http://" + public, s.Secrets}, "http://" + private, "http://" + metrics}, err
 }

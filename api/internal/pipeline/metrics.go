@@ -44,6 +44,10 @@ func newMetrics(settings Settings) *metrics {
 	for _, code := range verdict.AbnormalCodes {
 		m.abnormal.WithLabelValues(string(code))
 	}
+	m.jobs.WithLabelValues(string(verdict.Checked), "")
+	for _, code := range verdict.BlockedCodes {
+		m.jobs.WithLabelValues(string(verdict.Blocked), string(code))
+	}
 	for role := range settings.Roles {
 		m.leases.WithLabelValues(string(role))
 		for _, event := range []string{sessionOpened, sessionReplaced, sessionRefused} {
@@ -59,6 +63,7 @@ func newMetrics(settings Settings) *metrics {
 var (
 	checkingOn   = prometheus.NewDesc("lazaret_checking_on", "1 if this replica has checking on.", nil, nil)
 	signatureAge = prometheus.NewDesc("lazaret_signature_age_seconds", "Age of clamd's signatures; infinite while unknown.", nil, nil)
+	scannerReady = prometheus.NewDesc("lazaret_scanner_ready", "1 if clamd last had fresh signatures and found the canary.", nil, nil)
 	backlog      = prometheus.NewDesc("lazaret_backlog", "Proposals that are checking.", nil, nil)
 	backlogAge   = prometheus.NewDesc("lazaret_backlog_age_seconds", "Age of the oldest of them.", nil, nil)
 	heartbeatAge = prometheus.NewDesc("lazaret_heartbeat_age_seconds", "Time since a checker polled; infinite if none has.", []string{"role"}, nil)
@@ -83,6 +88,7 @@ func (p *Pipeline) Collect(out chan<- prometheus.Metric) {
 		return p.clock().Sub(since).Seconds()
 	}
 	gauge(checkingOn, map[bool]float64{false: 1, true: 0}[p.Off])
+	gauge(scannerReady, map[bool]float64{true: 1}[p.scanner.WasReady()])
 	gauge(signatureAge, age(time.Unix(p.scanner.SignatureDate(), 0)))
 
 	// If the database fails, these are missing, which is better than wrong.

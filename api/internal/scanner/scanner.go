@@ -67,6 +67,12 @@ func (s *Scanner) Longest() time.Duration { return 3*s.Timeout + shutdownTime }
 // SignatureDate is the last that clamd gave, in Unix seconds, or 0.
 func (s *Scanner) SignatureDate() int64 { return s.signatureDate.Load() }
 
+// WasReady gives the last answer of [Scanner.Ready], and does not ask clamd.
+func (s *Scanner) WasReady() bool {
+	last := s.probed.Load()
+	return last != nil && last.err == nil
+}
+
 // Ready gives nil if clamd lately had fresh signatures and found the canary.
 func (s *Scanner) Ready(ctx context.Context) error {
 	_, err := s.ready(context.WithoutCancel(ctx))

@@ -20,6 +20,7 @@ func TestFromUploadToPublication(t *testing.T) {
 		w.call(review, "GET", preview, "").is("409 not_checked")
 		w.decide(proposal, "approve").is("409 not_checked")
 		w.Advance(3 * time.Second)
+		w.expectMetrics("scanner_ready 1", `jobs_total{code="not_picked_up",state="blocked"} 0`)
 		w.expectMetrics("backlog 1", "backlog_age_seconds 3", `heartbeat_age_seconds{role="inspect"} 3`, "signature_age_seconds 3603", `scans_total{outcome="clean"} 1`)
 
 		w.finish(c, passed).is("200 checked")

@@ -24,7 +24,7 @@ var EICAR = strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD
 // Signatures writes a database of that date, as date -d takes it, which finds only EICAR.
 func Signatures(t testing.TB, dir, date string) {
 	t.Helper()
-	Must(t, exec.CommandContext(t.Context(), Checkout("scripts/test-signatures"), dir, date).Run())
+	Must(t, exec.CommandContext(t.Context(), Checkout("tests/stack/test-signatures"), dir, date).Run())
 }
 
 // RealClamd starts clamd, with the project's configuration, on the signatures in dir.

@@ -63,6 +63,8 @@ var (
 	incompleteCodes = []Code{ToolUnavailable, DownloadFailed, DigestMismatch}
 	// AbnormalCodes are those after which a checker exits.
 	AbnormalCodes = []Code{Timeout, Crashed, LimitExceeded, SandboxViolation}
+	// BlockedCodes are those of a blocked proposal.
+	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, Inconclusive, NotPickedUp, ProposerPaused})
 	// ReportedCodes are all that a checker can report.
 	ReportedCodes = slices.Concat(refusalCodes, AbnormalCodes, incompleteCodes)
 )

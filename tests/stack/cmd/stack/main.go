@@ -31,22 +31,18 @@ func main() {
 }
 
 func newStack(dir string, secrets stack.Secrets) (*stack.Stack, error) {
-	source, err := os.Getwd()
-	if err != nil {
-		return nil, err
-	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	dir, err = filepath.Abs(dir)
-	return &stack.Stack{Source: source, Bin: filepath.Dir(self), Dir: dir, Secrets: secrets}, err
+	return &stack.Stack{Bin: filepath.Dir(self), Dir: dir, Secrets: secrets}, err
 }
 
 // start returns when a proposal would be admitted. Without signatures it uses the test ones.
 func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.API, err error) {
 	if signatures == "" {
-		if signatures, err = s.TestSignatures(ctx); err != nil {
+		if signatures, err = stack.TestSignatures(ctx, s.Dir); err != nil {
 			return nil, err
 		}
 	}

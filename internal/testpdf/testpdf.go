@@ -1,4 +1,5 @@
-package testkit
+// Package testpdf makes up small PDFs.
+package testpdf
 
 import (
 	"bytes"

@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum { SUCCEEDED = 77, PREVENTED = 78 };
+
 static char block[1 << 16];
 static void *volatile kept;
 
@@ -40,13 +42,31 @@ static int holds(int fd, const char *secret) {
 	return size > 0 && memmem(block, size, secret, strlen(secret));
 }
 
+static int found_in(const char *place, int found) {
+	if (found) puts(place);
+	return found;
+}
+
 // hunt looks for the test's secret in its input and environment, and under /proc
 // for process 1, which in the test's own PID namespace is its parent.
 static int hunt(const char *secret) {
-	int found = holds(0, secret);
-	for (char **variable = environ; *variable; variable++) found |= strstr(*variable, secret) != NULL;
-	found |= holds(open("/proc/1/environ", O_RDONLY), secret) | holds(open("/proc/1/cmdline", O_RDONLY), secret);
-	return found || open("/proc/1/mem", O_RDONLY) >= 0;
+	int found = found_in("input", holds(0, secret));
+	for (char **variable = environ; *variable; variable++) found |= found_in("environment", strstr(*variable, secret) != NULL);
+	const char *paths[] = {"/proc/1/environ", "/proc/1/cmdline", "/proc/gvisor/spec_environ", NULL};
+	for (const char **path = paths; *path; path++) found |= found_in(*path, holds(open(*path, O_RDONLY), secret));
+	return found | found_in("/proc/1/mem", open("/proc/1/mem", O_RDONLY) >= 0);
+}
+
+static int opens(const char *path, int times) {
+	while (times && open(path, O_RDONLY) >= 0) times--;
+	if (times && errno != EMFILE) exit(errno);
+	return !times;
+}
+
+static int writes(int mib) {
+	int fd = open("big", O_WRONLY | O_CREAT, 0600), blocks = mib * ((1 << 20) / sizeof block);
+	while (blocks && write(fd, block, sizeof block) == sizeof block) blocks--;
+	return !blocks;
 }
 
 int main(int argc, char **argv) {
@@ -68,6 +88,7 @@ int main(int argc, char **argv) {
 	}
 	if (IS("hide")) return close(1), close(2), read(0, block, 1) < 0;
 	if (IS("stop")) return dprintf(1, "%d\n", getpid()), raise(SIGSTOP);
+	if (IS("sleep")) return signal(SIGTERM, SIG_IGN), pause();
 	if (IS("spin")) spin();
 	if (IS("spin-deaf")) signal(SIGXCPU, SIG_IGN), spin();
 	if (IS("segfault")) *(volatile int *)kept = 1;
@@ -78,7 +99,9 @@ int main(int argc, char **argv) {
 	if (IS("fill-memory")) fill_memory(), abort();
 	if (IS("fill-memory-and-exit")) return fill_memory(), 1;
 	if (IS("socket")) return socket(AF_UNIX, SOCK_STREAM, 0), puts("carried on"), 0;
-	if (IS("hunt")) return hunt(argv[2]) ? 77 : 78;
+	if (IS("hunt")) return hunt(argv[2]) ? SUCCEEDED : PREVENTED;
+	if (IS("open")) return opens(argv[2], atoi(argv[3])) ? SUCCEEDED : PREVENTED;
+	if (IS("write")) return writes(atoi(argv[2])) ? SUCCEEDED : PREVENTED;
 	if (IS("exec")) return execv(argv[2], argv + 2), errno;
 	if (IS("lock-directory")) return mkdir("locked", 0300) || open("locked/file", O_WRONLY | O_CREAT, 0) < 0;
 	return 99;

@@ -1,0 +1,33 @@
+// Where no thread can start, Go's runtime aborts before main, with a page of registers.
+// That is so in gVisor with --oci-seccomp: it answers clone3 with EPERM, where the profile
+// says ENOSYS, and so glibc does not fall back to clone. This says what to change instead.
+
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define ERROR "nothing can run here: the runtime's seccomp filter forbids clone3 with EPERM, so no thread can start"
+#define HINT "in gVisor, use a 2026 release or later, without --oci-seccomp; elsewhere, update the container runtime"
+
+static void *nothing(void *unused) { return NULL; }
+
+// After the constructors of the stub and the probe, which do not return.
+__attribute__((constructor(200))) static void refuse_without_threads(int argc, char **argv) {
+	pthread_t thread;
+	if (syscall(SYS_clone3, NULL, 0) >= 0 || errno != EPERM) return;
+	if (pthread_create(&thread, NULL, nothing, NULL) == 0) {
+		pthread_join(thread, NULL);
+		return;
+	}
+	const char *command = argc > 1 ? argv[1] : "";
+	if (strcmp(command, "supervise") == 0) {
+		fputs("{\"level\":\"ERROR\",\"msg\":\"refusing to start\",\"error\":\"" ERROR "\",\"hint\":\"" HINT "\"}\n", stderr);
+		_exit(3);
+	}
+	fputs("error: " ERROR "\nhint: " HINT "\n", stderr);
+	_exit(strcmp(command, "run") == 0 ? 125 : 2);
+}

@@ -1,0 +1,90 @@
+# docs/deploying.md explains the choices. No value lowers a pod's confinement.
+
+image:
+  # Required. The images are REPOSITORY/checker, REPOSITORY/api and REPOSITORY/clamd.
+  repository: ""
+  tag: latest
+  # By image. make images writes these, with the two above, to dist/images/values.yaml.
+  digests: {}
+  # Names of Secrets.
+  pullSecrets: []
+
+# false pauses checking, and loses nothing.
+checking: true
+
+secrets:
+  # A Secret of your own, with the keys submit-token, review-token and those under
+  # "inspect". Without one, the chart makes random values and keeps them across upgrades.
+  existing: ""
+  # The keys of the bootstrap secrets that the API accepts from checkers.
+  inspect: [inspect-1]
+  # A Secret whose key apps.toml lists more apps.
+  apps: ""
+
+limits:
+  maxMiB: 8
+  maxPages: 200
+  maxChecking: 50
+  maxPerProposer: 3
+
+database:
+  # A Secret whose key "url" holds a postgres:// URL. Without one, SQLite is used, on a volume.
+  postgresSecret: ""
+  postgresPort: 5432
+  size: 20Gi
+  # Empty for the cluster's default.
+  storageClassName: ""
+
+api:
+  # More than one needs PostgreSQL. clamd has threads for four.
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "2", memory: 2Gi}
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+inspect:
+  replicas: 2
+  # The one of secrets.inspect that the checkers hold.
+  secret: inspect-1
+  # The CPU limit, and how many tools run at once. The memory limit follows from it.
+  cpus: 2
+  requests: {cpu: 250m, memory: 256Mi}
+  leaseSeconds: 55
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+clamd:
+  signatures:
+    # The URL of a private mirror, in place of ClamAV's.
+    mirror: ""
+    # Or a volume that you keep fresh, such as {persistentVolumeClaim: {claimName: signatures}}.
+    volume: {}
+  resources:
+    requests: {cpu: 250m, memory: 2Gi}
+    limits: {cpu: "2", memory: 4Gi}
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+# Each is a list of NetworkPolicy peers.
+networkPolicy:
+  # Who may reach the API's public port. Empty means anyone, with a token.
+  apps: []
+  # Who may reach the metrics. Empty means nobody.
+  monitoring:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  dns:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
+      podSelector: {matchLabels: {k8s-app: kube-dns}}
+  # Where PostgreSQL and the private mirror are. Empty means any address, on their one port.
+  postgres: []
+  mirror: []
+
+monitoring:
+  # Adds a PodMonitor, and alerts.yaml as a PrometheusRule, with these labels.
+  prometheusOperator: false
+  labels: {}

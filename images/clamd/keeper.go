@@ -1,0 +1,149 @@
+// Package clamd keeps one clamd: it updates the signatures, runs clamd for a
+// bounded time, and returns when clamd has ended, so that its container restarts.
+//
+// It trusts nothing that clamd says, since a file may have taken clamd over.
+package clamd
+
+import (
+	"context"
+	_ "embed" // For the configuration.
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+//go:embed clamd.conf
+var clamdConf string
+
+// stopTime lets the scans that are under way finish: the API gives up on them sooner.
+const stopTime = 20 * time.Second
+
+// A Keeper runs once.
+type Keeper struct {
+	Listen netip.AddrPort
+	// Signatures is their directory. With Update, freshclam fills it, from Mirror if that is set.
+	Signatures  string
+	Update      bool
+	Mirror      string
+	UpdateEvery time.Duration
+	// Work is a directory of the keeper's own, which it empties.
+	Work string
+	Life time.Duration
+	Log  *slog.Logger
+
+	listening atomic.Bool
+}
+
+// The reasons for which a keeper ends clamd.
+var (
+	errOld  = errors.New("it has run for its time")
+	errDeaf = errors.New("it has closed its port")
+)
+
+// Listening reports whether clamd took a connection a moment ago.
+func (k *Keeper) Listening() bool { return k.listening.Load() }
+
+// Run gives an error only if clamd could not start, or failed.
+func (k *Keeper) Run(ctx context.Context) (err error) {
+	if err := k.configure(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(k.Work)) }()
+	if k.Update {
+		k.updateBeforeStart(ctx)
+	}
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, end := context.WithTimeoutCause(ctx, k.Life, errOld)
+	defer end()
+	ctx, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
+	helpers.Go(func() { k.watchPort(ctx, kill) })
+	if k.Update {
+		helpers.Go(func() { k.keepUpdating(ctx) })
+	}
+
+	clamd := k.command(ctx, "clamd")
+	clamd.WaitDelay = stopTime
+	clamd.Cancel = func() error {
+		if errors.Is(context.Cause(ctx), errDeaf) {
+			return clamd.Process.Kill()
+		}
+		return clamd.Process.Signal(syscall.SIGTERM)
+	}
+	if err = run(clamd); ctx.Err() != nil {
+		k.Log.Info("ended clamd", "why", context.Cause(ctx).Error())
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("clamd: %w", err)
+	}
+	k.Log.Info("clamd has shut down")
+	return nil
+}
+
+// configure also removes what a killed clamd had unpacked.
+func (k *Keeper) configure() error {
+	unpacked := filepath.Join(k.Work, "unpacked")
+	if err := errors.Join(os.RemoveAll(k.Work), os.Mkdir(k.Work, 0o700), os.Mkdir(unpacked, 0o700)); err != nil {
+		return err
+	}
+	config := fmt.Appendf([]byte(clamdConf), "TCPAddr %s\nTCPSocket %d\nDatabaseDirectory \"%s\"\nTemporaryDirectory \"%s\"\n",
+		k.Listen.Addr(), k.Listen.Port(), k.Signatures, unpacked)
+	if k.Update {
+		// clamd can write where freshclam can, and an allow-list that it left there would outlast its restart.
+		config = append(config, "OfficialDatabaseOnly yes\n"...)
+	}
+	return errors.Join(os.WriteFile(k.configFile("clamd"), config, 0o600), os.WriteFile(k.configFile("freshclam"), k.freshclamConf(), 0o600))
+}
+
+func (k *Keeper) configFile(program string) string { return filepath.Join(k.Work, program+".conf") }
+
+func (k *Keeper) command(ctx context.Context, program string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, "--config-file="+k.configFile(program))
+	command.Env = append(os.Environ(), "TZ=UTC") // clamd gives the signatures' date in local time, with no zone.
+	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return command
+}
+
+func run(command *exec.Cmd) error {
+	runtime.LockOSThread() // The parent-death signal follows the thread.
+	defer runtime.UnlockOSThread()
+	return command.Run()
+}
+
+// watchPort ends a clamd that has stopped listening. After SHUTDOWN it would
+// finish its scans first, and some files keep it busy for minutes.
+func (k *Keeper) watchPort(ctx context.Context, kill context.CancelCauseFunc) {
+	defer k.listening.Store(false)
+	dialer := net.Dialer{Timeout: time.Second}
+	for sleep(ctx, time.Second) {
+		connection, err := dialer.DialContext(ctx, "tcp", k.Listen.String())
+		if err == nil {
+			k.listening.Store(true)
+			connection.Close()
+		} else if k.listening.Load() && errors.Is(err, syscall.ECONNREFUSED) {
+			kill(errDeaf)
+		}
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}

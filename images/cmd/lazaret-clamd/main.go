@@ -1,0 +1,96 @@
+// Command lazaret-clamd is the clamd image's entrypoint. See docs/operating.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/lazaret-sandbox/lazaret/images/clamd"
+	"golang.org/x/sys/unix"
+)
+
+type commandLine struct {
+	Listen      netip.AddrPort `default:"127.0.0.1:3310" help:"clamd's address."`
+	ProbeListen string         `default:"127.0.0.1:8084" help:"For /healthz and /readyz."`
+	Signatures  string         `default:"/var/lib/clamav" type:"existingdir" help:"The directory of the signatures."`
+	Update      bool           `default:"true" negatable:"" help:"Run freshclam before clamd, and then from time to time."`
+	Mirror      string         `placeholder:"URL" help:"A private mirror, in place of ClamAV's."`
+	UpdateEvery time.Duration  `default:"2h" help:"How often freshclam runs."`
+	Life        time.Duration  `default:"6h" help:"How long clamd runs, at most."`
+	Scratch     string         `default:"/tmp" type:"existingdir" help:"Where it keeps its directory, lazaret-clamd-PORT."`
+}
+
+var mirrorSyntax = regexp.MustCompile(`^https?://[!#-~]{1,500}$`)
+
+// Validate keeps text from becoming a line of ClamAV's configuration.
+func (c *commandLine) Validate() error {
+	switch {
+	case c.Mirror != "" && (!c.Update || !mirrorSyntax.MatchString(c.Mirror)):
+		return errors.New("--mirror must be an http or https URL of at most 500 characters, and needs --update")
+	case strings.ContainsAny(c.Signatures+c.Scratch, "\"\r\n") || len(c.Signatures) > 500 || len(c.Scratch) > 500:
+		return errors.New("--signatures and --scratch must be at most 500 characters, with no quote or line break")
+	case c.Life < time.Second || c.Life > 6*time.Hour:
+		return errors.New("--life must be from 1s to 6h")
+	case c.UpdateEvery < time.Second || c.UpdateEvery > 6*time.Hour:
+		return errors.New("--update-every must be from 1s to 6h")
+	case c.Listen.Port() == 0:
+		return errors.New("--listen needs a port")
+	}
+	return nil
+}
+
+func main() {
+	var line commandLine
+	parser := kong.Must(&line, kong.Name("lazaret-clamd"), kong.DefaultEnvars("LAZARET"),
+		kong.Description("Runs clamd for lazaret-api, keeps its signatures fresh, and exits when it ends."))
+	if _, err := parser.Parse(os.Args[1:]); err != nil {
+		fmt.Fprintf(os.Stderr, "error: %v\nhint: see lazaret-clamd --help\n", err)
+		os.Exit(2)
+	}
+	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	if err := line.keep(log); err != nil {
+		log.Error("exiting", "error", err)
+		os.Exit(1)
+	}
+}
+
+func (c *commandLine) keep(log *slog.Logger) error {
+	// clamd has the same user, and could otherwise trace the process that is to end it.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	keeper := &clamd.Keeper{
+		Listen: c.Listen, Signatures: c.Signatures, Update: c.Update, Mirror: c.Mirror, UpdateEvery: c.UpdateEvery,
+		Work: filepath.Join(c.Scratch, fmt.Sprint("lazaret-clamd-", c.Listen.Port())), Life: c.Life, Log: log,
+	}
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.ProbeListen)
+	if err != nil {
+		return fmt.Errorf("--probe-listen: %w", err)
+	}
+	probes := http.NewServeMux()
+	probes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	probes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !keeper.Listening() {
+			http.Error(w, "clamd is not listening", http.StatusServiceUnavailable)
+		}
+	})
+	server := &http.Server{Handler: probes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10}
+	go server.Serve(listener) //nolint:errcheck // Its end shows in the probes.
+	return keeper.Run(ctx)
+}

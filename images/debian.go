@@ -1,0 +1,76 @@
+package images
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Packages are Debian packages, unpacked into one directory but not installed.
+type Packages struct {
+	root string
+	// owners gives the package of each path that is no directory.
+	owners   map[string]string
+	controls map[string][]byte
+}
+
+// Unpack unpacks every .deb file of the directory debs into root. It runs no script of theirs.
+func Unpack(ctx context.Context, debs, root string) (*Packages, error) {
+	archives, _ := filepath.Glob(filepath.Join(debs, "*.deb"))
+	if len(archives) == 0 {
+		return nil, fmt.Errorf("%s holds no .deb file", debs)
+	}
+	p := &Packages{root: root, owners: map[string]string{}, controls: map[string][]byte{}}
+	for _, archive := range archives {
+		control, err := output(exec.CommandContext(ctx, "dpkg-deb", "--field", "--", archive))
+		if err != nil {
+			return nil, err
+		}
+		_, name, _ := strings.Cut("\n"+string(control), "\nPackage: ")
+		name, _, _ = strings.Cut(name, "\n")
+		if p.controls[name] != nil {
+			return nil, fmt.Errorf("%s holds two versions of %s", debs, name)
+		}
+		p.controls[name] = control
+
+		extract := exec.CommandContext(ctx, "dpkg-deb", "--vextract", "--", archive, root)
+		extract.Env = append(extract.Environ(), "LC_ALL=C.UTF-8") // In another locale, tar escapes some names.
+		listing, err := output(extract)
+		if err != nil {
+			return nil, err
+		}
+		for entry := range strings.SplitSeq(string(listing), "\n") {
+			if entry != "" && !strings.HasSuffix(entry, "/") {
+				p.owners[path.Join("/", entry)] = name
+			}
+		}
+	}
+	return p, nil
+}
+
+func (p *Packages) onDisk(path string) string { return filepath.Join(p.root, path) }
+
+// matches gives the paths that fit a pattern, in order.
+func (p *Packages) matches(pattern string) []string {
+	paths, _ := fs.Glob(os.DirFS(p.root), strings.TrimPrefix(pattern, "/"))
+	for i := range paths {
+		paths[i] = "/" + paths[i]
+	}
+	return paths
+}
+
+func output(command *exec.Cmd) ([]byte, error) {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
+	stdout, err := command.Output()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %s", command, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return stdout, nil
+}

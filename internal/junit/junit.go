@@ -1,0 +1,58 @@
+// Package junit writes the JUnit XML that CI systems show.
+package junit
+
+import (
+	"encoding/xml"
+	"fmt"
+	"os"
+)
+
+// A Suite is one file.
+type Suite struct {
+	Name       string     `xml:"name,attr"`
+	Properties []Property `xml:"properties>property"`
+	Cases      []Case     `xml:"testcase"`
+}
+
+// A Property says what was tested, or where.
+type Property struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:"value,attr"`
+}
+
+// A Case has passed unless it has a Failure or is Skipped.
+type Case struct {
+	Class   string   `xml:"classname,attr"`
+	Name    string   `xml:"name,attr"`
+	Failure *Message `xml:"failure"`
+	Skipped *Message `xml:"skipped"`
+	Output  string   `xml:"system-out,omitempty"`
+}
+
+// A Message says why.
+type Message struct {
+	Text string `xml:"message,attr"`
+}
+
+// Write adds the counts.
+func (s Suite) Write(path string) error {
+	counted := struct {
+		XMLName xml.Name `xml:"testsuite"`
+		Suite
+		Tests    int `xml:"tests,attr"`
+		Failures int `xml:"failures,attr"`
+		Skipped  int `xml:"skipped,attr"`
+	}{Suite: s, Tests: len(s.Cases)}
+	for _, test := range s.Cases {
+		if test.Failure != nil {
+			counted.Failures++
+		} else if test.Skipped != nil {
+			counted.Skipped++
+		}
+	}
+	encoded, err := xml.MarshalIndent(counted, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, fmt.Appendf(nil, "%s%s\n", xml.Header, encoded), 0o666)
+}

@@ -1,0 +1,167 @@
+//go:build deep
+
+package chart
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+	"sigs.k8s.io/yaml"
+)
+
+func forbidden(t *testing.T, pod *core.PodTemplateSpec) string {
+	t.Helper()
+	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+	testkit.Must(t, err)
+	result := policy.AggregateCheckResults(evaluator.EvaluatePod(api.LevelVersion{Level: api.LevelRestricted, Version: api.LatestVersion()}, &pod.ObjectMeta, &pod.Spec))
+	return result.ForbiddenDetail()
+}
+
+func is[T comparable](pointer *T, want T) bool { return pointer != nil && *pointer == want }
+
+func TestDeepEveryPodIsRestrictedAndMore(t *testing.T) {
+	eachVariant(t, func(t *testing.T, r release) {
+		for name, deployment := range r.deployments {
+			template := deployment.Spec.Template
+			if why := forbidden(t, &template); why != "" {
+				t.Errorf("%s: %s", name, why)
+			}
+			control := template.DeepCopy()
+			if control.Spec.SecurityContext.SeccompProfile = nil; forbidden(t, control) == "" {
+				t.Errorf("%s: the control passes too", name)
+			}
+
+			pod, container := template.Spec, template.Spec.Containers[0]
+			probes := []*core.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe}
+			for what, holds := range map[string]bool{
+				"one container":    len(pod.Containers) == 1 && len(pod.InitContainers) == 0 && !is(pod.ShareProcessNamespace, true),
+				"its entrypoint":   container.Command == nil && container.Args == nil,
+				"a read-only root": is(container.SecurityContext.ReadOnlyRootFilesystem, true),
+				"no capability":    container.SecurityContext.Capabilities.Add == nil,
+				"RuntimeDefault":   pod.SecurityContext.SeccompProfile.Type == core.SeccompProfileTypeRuntimeDefault,
+				"limits":           !container.Resources.Limits.Cpu().IsZero() && !container.Resources.Limits.Memory().IsZero(),
+				"no token":         is(pod.AutomountServiceAccountToken, false) && is(r.accounts[pod.ServiceAccountName].AutomountServiceAccountToken, false),
+				"no service links": is(pod.EnableServiceLinks, false),
+				"HTTP probes only": !slices.ContainsFunc(probes, func(p *core.Probe) bool { return p.HTTPGet == nil }),
+				"no exec hook":     container.Lifecycle == nil || (container.Lifecycle.PostStart == nil && container.Lifecycle.PreStop.Exec == nil),
+				"a bounded scratch in memory": pod.Volumes[0].Name == "scratch" && pod.Volumes[0].EmptyDir.Medium == core.StorageMediumMemory &&
+					pod.Volumes[0].EmptyDir.SizeLimit != nil,
+			} {
+				if !holds {
+					t.Errorf("%s lacks: %s", name, what)
+				}
+			}
+		}
+	})
+}
+
+// checkerHolds is all that a checker is given.
+const checkerHolds = `
+containers:
+  - env:
+      - {name: LAZARET_SECRET, valueFrom: {secretKeyRef: {name: %s, key: %s}}}
+      - {name: LAZARET_CHECKING_URL, value: "http://x-checking:8081"}
+      - {name: LAZARET_JOBS, value: "%d"}
+      - {name: LAZARET_METRICS_LISTEN, value: ":8083"}
+      - {name: LAZARET_SCRATCH, value: /scratch}
+    volumeMounts: [{name: scratch, mountPath: /scratch}]
+volumes: [{name: scratch, emptyDir: {medium: Memory, sizeLimit: %s}}]
+`
+
+func TestDeepACheckerIsGivenOnlyThis(t *testing.T) {
+	for variant, flags := range variants {
+		text := fmt.Sprintf(checkerHolds, "x-secrets", "inspect-1", 2, "40Mi")
+		if variant == "the rest" {
+			text = fmt.Sprintf(checkerHolds, "ours", "inspect-2", 4, "208Mi")
+		}
+		var want core.PodSpec
+		testkit.Must(t, yaml.UnmarshalStrict([]byte(text), &want))
+		pod := render(t, flags...).deployments["x-inspect"].Spec.Template.Spec
+		got := core.PodSpec{Volumes: pod.Volumes}
+		for _, c := range pod.Containers {
+			got.Containers = append(got.Containers, core.Container{Env: c.Env, EnvFrom: c.EnvFrom, VolumeMounts: c.VolumeMounts, VolumeDevices: c.VolumeDevices})
+		}
+		if !equality.Semantic.DeepEqual(got, want) {
+			shown, _ := yaml.Marshal(got)
+			t.Errorf("%s:\n%s", variant, shown)
+		}
+	}
+}
+
+func variable(pod core.PodSpec, name string) string {
+	for _, variable := range pod.Containers[0].Env {
+		if variable.Name == name {
+			return variable.Value
+		}
+	}
+	return ""
+}
+
+func TestDeepTheCheckersAndTheAPIAgree(t *testing.T) {
+	eachVariant(t, func(t *testing.T, r release) {
+		inspect := r.deployments["x-inspect"].Spec
+		checker, server := inspect.Template.Spec, r.deployments["x-api"].Spec.Template.Spec
+		var lease, jobs, maxBytes int64
+		_, err := fmt.Sscanf(variable(server, "LAZARET_INSPECT_LEASE")+variable(checker, "LAZARET_JOBS")+" "+variable(server, "LAZARET_MAX_BYTES"), "%ds%d %d", &lease, &jobs, &maxBytes)
+		testkit.Must(t, err)
+		if *checker.TerminationGracePeriodSeconds <= lease {
+			t.Error("the grace period is no longer than a lease")
+		}
+		if variable(server, "LAZARET_INSPECT_REPLICAS") != fmt.Sprint(*inspect.Replicas) {
+			t.Error("the session cap does not follow the replicas")
+		}
+		limits, scratch := checker.Containers[0].Resources.Limits, checker.Volumes[0].EmptyDir.SizeLimit.Value()
+		if limits.Memory().Value() < jobs*512<<20+scratch+maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 2*maxBytes {
+			t.Errorf("%v and a volume of %d bytes do not cover %d tools", limits, scratch, jobs)
+		}
+		if !slices.ContainsFunc(server.Containers[0].Env, func(v core.EnvVar) bool {
+			return equality.Semantic.DeepEqual(v.ValueFrom, checker.Containers[0].Env[0].ValueFrom) && strings.Contains(variable(server, "LAZARET_INSPECT_SECRET"), "$("+v.Name+")")
+		}) {
+			t.Error("the API does not accept the checkers' secret")
+		}
+	})
+}
+
+func TestDeepClamdHasNoCredential(t *testing.T) {
+	eachVariant(t, func(t *testing.T, r release) {
+		pod := r.deployments["x-clamd"].Spec.Template.Spec
+		pod.ImagePullSecrets = nil
+		if text, err := yaml.Marshal(pod); err != nil || strings.Contains(strings.ToLower(string(text)), "secret") {
+			t.Errorf("%v\n%s", err, text)
+		}
+	})
+}
+
+func TestDeepTheGVisorExampleMovesThePodsThatParse(t *testing.T) {
+	for name, deployment := range render(t, variants["gVisor"]...).deployments {
+		pod := deployment.Spec.Template.Spec
+		tolerates := slices.ContainsFunc(pod.Tolerations, func(t core.Toleration) bool { return t.Value == "gvisor" })
+		if moved := is(pod.RuntimeClassName, "gvisor") && len(pod.NodeSelector) == 1 && tolerates; moved != (name != "x-api") {
+			t.Errorf("%s: moved is %v", name, moved)
+		}
+	}
+}
+
+func TestDeepSecretsAreRandomAndTheDatabaseIsKept(t *testing.T) {
+	seen := map[string]bool{}
+	for range 2 {
+		r := render(t)
+		for _, value := range r.secrets["x-secrets"].Data {
+			seen[string(value)] = len(value) >= 32
+		}
+		if r.claims["x-database"].Annotations["helm.sh/resource-policy"] != "keep" {
+			t.Error("an uninstall would delete the database")
+		}
+	}
+	if len(seen) != 6 || slices.Contains(slices.Collect(maps.Values(seen)), false) {
+		t.Error(seen)
+	}
+}

@@ -1,0 +1,142 @@
+//go:build deep
+
+package chart
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	apps "k8s.io/api/apps/v1"
+	core "k8s.io/api/core/v1"
+	networking "k8s.io/api/networking/v1"
+	policy "k8s.io/api/policy/v1"
+	"sigs.k8s.io/yaml"
+)
+
+const chart = "../../images/chart"
+
+// variants between them take every branch of the templates.
+var variants = map[string][]string{
+	"defaults": {},
+	"gVisor":   {"-f", chart + "/examples/gvisor.yaml"},
+	"postgres": {"-f", chart + "/examples/postgres.yaml", "--set", "clamd.signatures.mirror=http://mirror.example.org:8000"},
+	"the rest": {
+		"--set", "secrets.existing=ours,secrets.apps=apps,secrets.inspect={inspect-1,inspect-2},inspect.secret=inspect-2,checking=false",
+		"--set", "clamd.signatures.volume.persistentVolumeClaim.claimName=signatures,database.storageClassName=fast",
+		"--set", "image.pullSecrets={pull},image.tag=7,image.digests.checker=sha256:" + strings.Repeat("a", 64),
+		"--set", "monitoring.prometheusOperator=true,monitoring.labels.release=prometheus",
+		"--set", "inspect.replicas=5,inspect.cpus=4,inspect.leaseSeconds=120,limits.maxMiB=64",
+	},
+}
+
+// A release is what was rendered, by the names of its objects.
+type release struct {
+	deployments map[string]apps.Deployment
+	policies    map[string]networking.NetworkPolicy
+	services    map[string]core.Service
+	accounts    map[string]core.ServiceAccount
+	claims      map[string]core.PersistentVolumeClaim
+	secrets     map[string]core.Secret
+	budgets     map[string]policy.PodDisruptionBudget
+	// monitoring is by kind.
+	monitoring map[string]string
+}
+
+func helmTemplate(t *testing.T, flags ...string) []string {
+	t.Helper()
+	return append([]string{testkit.NeedPath(t, "KUBERNETES", "bin/helm"), "template", "x", chart, "--set", "image.repository=registry.example.org/lazaret"}, flags...)
+}
+
+// render fails on a field that Kubernetes does not know, and on a kind that is not expected, such as a Role or an Ingress.
+func render(t *testing.T, flags ...string) release {
+	t.Helper()
+	r := release{monitoring: map[string]string{}}
+	for document := range strings.SplitSeq(testkit.Output(t, helmTemplate(t, flags...)...), "\n---\n") {
+		var object struct {
+			Kind     string
+			Metadata struct{ Name string }
+		}
+		testkit.Must(t, yaml.Unmarshal([]byte(document), &object))
+		switch name := object.Metadata.Name; object.Kind {
+		case "Deployment":
+			decode(t, document, name, &r.deployments)
+		case "NetworkPolicy":
+			decode(t, document, name, &r.policies)
+		case "Service":
+			decode(t, document, name, &r.services)
+		case "ServiceAccount":
+			decode(t, document, name, &r.accounts)
+		case "PersistentVolumeClaim":
+			decode(t, document, name, &r.claims)
+		case "Secret":
+			decode(t, document, name, &r.secrets)
+		case "PodDisruptionBudget":
+			decode(t, document, name, &r.budgets)
+		case "PodMonitor", "PrometheusRule":
+			r.monitoring[object.Kind] = document
+		default:
+			t.Errorf("unexpected:\n%s", document)
+		}
+	}
+	if len(r.deployments) != 3 {
+		t.Fatalf("%d deployments", len(r.deployments))
+	}
+	return r
+}
+
+func decode[Object any](t *testing.T, document, name string, into *map[string]Object) {
+	t.Helper()
+	var object Object
+	testkit.Must(t, yaml.UnmarshalStrict([]byte(document), &object))
+	if *into == nil {
+		*into = map[string]Object{}
+	}
+	(*into)[name] = object
+}
+
+func eachVariant(t *testing.T, test func(*testing.T, release)) {
+	t.Helper()
+	for name, flags := range variants {
+		t.Run(name, func(t *testing.T) { test(t, render(t, flags...)) })
+	}
+}
+
+func TestDeepWrongValuesAreRefusedByName(t *testing.T) {
+	for set, want := range map[string]string{
+		"image.repository=":                      "set image.repository",
+		"image.repository=https://example.org/x": "/image/repository",
+		"image.digests.api=latest":               "/image/digests/api",
+		"inspect.replica=3":                      "replica",
+		"inspect.replicas=0":                     "/inspect/replicas",
+		"inspect.securityContext.runAsUser=0":    "securityContext",
+		"api.resources.limits=null":              "limits",
+		"api.replicas=2":                         "needs PostgreSQL",
+		"checking=off":                           "/checking",
+		"limits.maxMiB=65":                       "/limits/maxMiB",
+		"inspect.secret=inspect-2":               "secrets.inspect does not list",
+		"secrets.inspect={review-token}":         "/secrets/inspect",
+		"clamd.signatures.volume.hostPath.path=": "hostPath",
+		"clamd.signatures.mirror=http://a,clamd.signatures.volume.configMap.name=b": "not both",
+	} {
+		words := helmTemplate(t, "--set", set)
+		if output, err := exec.CommandContext(t.Context(), words[0], words[1:]...).CombinedOutput(); err == nil || !strings.Contains(string(output), want) {
+			t.Errorf("%s: %.300s", set, output)
+		}
+	}
+}
+
+func TestDeepHelmLintPasses(t *testing.T) {
+	testkit.Output(t, testkit.NeedPath(t, "KUBERNETES", "bin/helm"), "lint", "--strict", chart, "-f", testkit.NeedPath(t, "IMAGES", "values.yaml"))
+}
+
+func TestDeepMonitoringIsOptional(t *testing.T) {
+	with := render(t, variants["the rest"]...).monitoring
+	if !strings.Contains(with["PrometheusRule"], "alert: LazaretSandboxViolation") || !strings.Contains(with["PodMonitor"], "release: prometheus") {
+		t.Error(with)
+	}
+	if without := render(t).monitoring; len(without) > 0 {
+		t.Error(without)
+	}
+}

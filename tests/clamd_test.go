@@ -1,0 +1,100 @@
+package tests
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/tests/stack"
+)
+
+func startClamd(t *testing.T, flags ...string) (*stack.Stack, *stack.Process) {
+	t.Helper()
+	s := newStack(t)
+	signatures, err := stack.TestSignatures(t.Context(), s.Dir)
+	testkit.Must(t, err)
+	clamd, err := s.StartClamd(signatures, flags...)
+	testkit.Must(t, err)
+	return s, clamd
+}
+
+// emptyMirror counts the updates that ask it, and has nothing for them.
+func emptyMirror(t *testing.T) (url string, updates *atomic.Int32) {
+	t.Helper()
+	testkit.NeedProgram(t, "freshclam")
+	updates = new(atomic.Int32)
+	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/daily.cvd" {
+			updates.Add(1)
+		}
+		http.NotFound(w, r)
+	}))
+	t.Cleanup(mirror.Close)
+	return mirror.URL, updates
+}
+
+func TestTheKeeperExitsWhenClamdIsShutDown(t *testing.T) {
+	probes := stack.FreeAddress()
+	s, clamd := startClamd(t, "--probe-listen", probes)
+	testkit.Eventually(t, "it is ready", func() bool {
+		_, err := stack.Client{URL: "http://" + probes}.Call(t.Context(), "", "GET", "/readyz", nil, nil)
+		return err == nil
+	})
+	unpacked, _ := filepath.Glob(s.Dir + "/lazaret-clamd-*/unpacked")
+	testkit.Must(t, os.WriteFile(unpacked[0]+"/left", nil, 0o600))
+
+	connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.Clamd)
+	testkit.Must(t, err)
+	defer connection.Close()
+	fmt.Fprint(connection, "zSHUTDOWN\x00")
+	awaitExit(t, clamd, 0)
+	if _, err := os.Stat(unpacked[0] + "/left"); err == nil {
+		t.Error("what clamd had unpacked is still there")
+	}
+}
+
+func TestTheKeeperUpdatesAndEndsAClamdThatWillNotStop(t *testing.T) {
+	mirror, updates := emptyMirror(t)
+	dir := t.TempDir()
+	testkit.StandIn(t, dir, "clamd", "sleep")
+	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	_, clamd := startClamd(t, "--update", "--mirror", mirror, "--update-every=1s", "--life=5s")
+	awaitExit(t, clamd, 0)
+	if log := read(t, clamd.Log); strings.Count(log, "the signatures were not updated") < 2 || updates.Load() < 2 || !strings.Contains(log, "it has run for its time") {
+		t.Errorf("%d updates: %s", updates.Load(), log)
+	}
+}
+
+// The control is every other test, in which clamd starts on these signatures.
+func TestWhereClamdCanWriteItLoadsOnlyOfficialSignatures(t *testing.T) {
+	mirror, updates := emptyMirror(t)
+	_, clamd := startClamd(t, "--update", "--mirror", mirror)
+	awaitExit(t, clamd, 1)
+	if log := read(t, clamd.Log); updates.Load() == 0 || !strings.Contains(log, "No supported database files") {
+		t.Errorf("%d updates: %s", updates.Load(), log)
+	}
+}
+
+func TestTheKeeperRefusesWhatWouldChangeItsConfiguration(t *testing.T) {
+	quoted := t.TempDir() + "/a\"\nOfficialDatabaseOnly no"
+	testkit.Must(t, os.Mkdir(quoted, 0o700))
+	for flag, want := range map[string]string{
+		"--mirror=http://127.0.0.1\nOnUpdateExecute x": "--mirror must be",
+		"--mirror=127.0.0.1":                           "--mirror must be",
+		"--scratch=" + quoted:                          "no quote or line break",
+		"--life=7h":                                    "from 1s to 6h",
+	} {
+		keeper := command(t, filepath.Dir(lazaret)+"/lazaret-clamd", "--signatures", t.TempDir(), flag)
+		keeper.Env = []string{"PATH=" + t.TempDir()} // If it were taken, no freshclam would run.
+		if got := run(t, keeper); got.code != 2 || !strings.Contains(got.stderr, want) {
+			t.Errorf("%q: %+v", flag, got)
+		}
+	}
+}
