@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -65,20 +66,38 @@ func TestTheKeeperUpdatesAndEndsAClamdThatWillNotStop(t *testing.T) {
 	dir := t.TempDir()
 	testkit.StandIn(t, dir, "clamd", "sleep")
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
-	_, clamd := startClamd(t, "--update", "--mirror", mirror, "--update-every=1s", "--life=5s")
+	flag, _ := official(t, "main.cvd", "daily.cld", "bytecode.cvd")
+	_, clamd := startClamd(t, flag, "--update", "--mirror", mirror, "--update-every=1s", "--life=5s")
 	awaitExit(t, clamd, 0)
 	if log := read(t, clamd.Log); strings.Count(log, "the signatures were not updated") < 2 || updates.Load() < 2 || !strings.Contains(log, "it has run for its time") {
 		t.Errorf("%d updates: %s", updates.Load(), log)
 	}
 }
 
-// The control is every other test, in which clamd starts on these signatures.
-func TestWhereClamdCanWriteItLoadsOnlyOfficialSignatures(t *testing.T) {
+// official makes a directory of signatures in which freshclam has left these files, each empty.
+func official(t *testing.T, names ...string) (flag, dir string) {
+	t.Helper()
+	signatures := t.TempDir()
+	testkit.Must(t, errors.Join(os.Mkdir(signatures+"/official", 0o700), os.WriteFile(signatures+"/yours.hdb", nil, 0o600)))
+	for _, name := range names {
+		testkit.Must(t, os.WriteFile(signatures+"/official/"+name, nil, 0o600))
+	}
+	return "--signatures=" + signatures, signatures
+}
+
+func TestClamdStartsOnNothingUnsignedAndOnNoPartOfTheSignatures(t *testing.T) {
 	mirror, updates := emptyMirror(t)
-	_, clamd := startClamd(t, "--update", "--mirror", mirror)
+	flag, dir := official(t, "daily.cvd", "bytecode.cld", "local.ign2", "daily.cfg", "main.cud")
+	_, clamd := startClamd(t, flag, "--update", "--mirror", mirror)
 	awaitExit(t, clamd, 1)
-	if log := read(t, clamd.Log); updates.Load() == 0 || !strings.Contains(log, "No supported database files") {
+	if log := read(t, clamd.Log); updates.Load() == 0 || !strings.Contains(log, `could not be fetched: main"`) {
 		t.Errorf("%d updates: %s", updates.Load(), log)
+	}
+	clamd.Stop()
+	for name, kept := range map[string]bool{"yours.hdb": true, "official/daily.cvd": true, "official/local.ign2": false, "official/daily.cfg": false, "official/main.cud": false} {
+		if _, err := os.Stat(dir + "/" + name); (err == nil) != kept {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
 

@@ -188,6 +188,9 @@ func TestDeepTheImageTestTakesAnyImageOrSaysWhyNot(t *testing.T) {
 			t.Errorf("%s: exit code %d", image, got.code)
 		}
 	}
+	if got, _ := imageTest(t, dir+"/cut.tar", "--junit", dir+"/cut.tar"); got.code != 2 || len(read(t, dir+"/cut.tar")) == 0 {
+		t.Error("the image was overwritten")
+	}
 	for image, want := range map[string]string{
 		dir + "/cut.tar": "no whole tar archive", dir + "/text.tar": "no whole tar archive", dir + "/other.tar": "no archive of one image",
 		"checker:1": "no such file", "dist.d/missing.tar": "no such file", reference.String() + "0": "MANIFEST_UNKNOWN",

@@ -4,7 +4,7 @@ image:
   # Required. The images are REPOSITORY/checker, REPOSITORY/api and REPOSITORY/clamd.
   repository: ""
   tag: latest
-  # By image. make images writes these, with the two above, to dist/images/values.yaml.
+  # By image, in place of the tag. make images writes these, and the repository, to dist/images/values.yaml.
   digests: {}
   # Names of Secrets.
   pullSecrets: []
@@ -18,7 +18,7 @@ secrets:
   existing: ""
   # The keys of the bootstrap secrets that the API accepts from checkers.
   inspect: [inspect-1]
-  # A Secret whose key apps.toml lists more apps.
+  # A Secret whose key apps.toml lists more apps. Count them in api.apps.
   apps: ""
 
 limits:
@@ -38,9 +38,10 @@ database:
 api:
   # More than one needs PostgreSQL. clamd has threads for four.
   replicas: 1
-  resources:
-    requests: {cpu: 100m, memory: 256Mi}
-    limits: {cpu: "2", memory: 2Gi}
+  cpus: 2
+  # How many apps there are. The memory limit follows from it, and from limits.maxMiB.
+  apps: 1
+  requests: {cpu: 100m, memory: 256Mi}
   runtimeClassName: ""
   nodeSelector: {}
   tolerations: []
@@ -49,7 +50,8 @@ inspect:
   replicas: 2
   # The one of secrets.inspect that the checkers hold.
   secret: inspect-1
-  # The CPU limit, and how many tools run at once. The memory limit follows from it.
+  # The CPU limit, and how many tools run at once. The memory limit follows from it,
+  # and the requests must stay below both.
   cpus: 2
   requests: {cpu: 250m, memory: 256Mi}
   leaseSeconds: 55
@@ -62,6 +64,7 @@ clamd:
     # The URL of a private mirror, in place of ClamAV's.
     mirror: ""
     # Or a volume that you keep fresh, such as {persistentVolumeClaim: {claimName: signatures}}.
+    # In an upgrade two pods mount it, so it must be ReadOnlyMany or ReadWriteMany.
     volume: {}
   resources:
     requests: {cpu: 250m, memory: 2Gi}

@@ -31,7 +31,7 @@ const stopTime = 20 * time.Second
 // A Keeper runs once.
 type Keeper struct {
 	Listen netip.AddrPort
-	// Signatures is their directory. With Update, freshclam fills it, from Mirror if that is set.
+	// Signatures is their directory. With Update, freshclam fills one in it, from Mirror if that is set.
 	Signatures  string
 	Update      bool
 	Mirror      string
@@ -60,7 +60,9 @@ func (k *Keeper) Run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(k.Work)) }()
 	if k.Update {
-		k.updateBeforeStart(ctx)
+		if err := k.updateBeforeStart(ctx); err != nil {
+			return err
+		}
 	}
 
 	var helpers sync.WaitGroup
@@ -99,9 +101,8 @@ func (k *Keeper) configure() error {
 		return err
 	}
 	config := fmt.Appendf([]byte(clamdConf), "TCPAddr %s\nTCPSocket %d\nDatabaseDirectory \"%s\"\nTemporaryDirectory \"%s\"\n",
-		k.Listen.Addr(), k.Listen.Port(), k.Signatures, unpacked)
+		k.Listen.Addr(), k.Listen.Port(), k.databases(), unpacked)
 	if k.Update {
-		// clamd can write where freshclam can, and an allow-list that it left there would outlast its restart.
 		config = append(config, "OfficialDatabaseOnly yes\n"...)
 	}
 	return errors.Join(os.WriteFile(k.configFile("clamd"), config, 0o600), os.WriteFile(k.configFile("freshclam"), k.freshclamConf(), 0o600))

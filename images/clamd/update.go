@@ -3,9 +3,14 @@ package clamd
 import (
 	"context"
 	_ "embed" // For the configuration.
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -26,15 +31,56 @@ func (k *Keeper) freshclamConf() []byte {
 	if k.Mirror != "" {
 		mirror = "PrivateMirror " + k.Mirror
 	}
-	return fmt.Appendf([]byte(freshclamConf), "DatabaseDirectory \"%s\"\n%s\n", k.Signatures, mirror)
+	return fmt.Appendf([]byte(freshclamConf), "DatabaseDirectory \"%s\"\n%s\n", k.databases(), mirror)
 }
 
-func (k *Keeper) updateBeforeStart(ctx context.Context) {
-	if daily, _ := fs.Glob(os.DirFS(k.Signatures), "daily.c[lv]d"); len(daily) > 0 {
+// databases is the directory that clamd loads. freshclam gets one of its own, from which anything can be removed.
+func (k *Keeper) databases() string {
+	if k.Update {
+		return filepath.Join(k.Signatures, "official")
+	}
+	return k.Signatures
+}
+
+// updateBeforeStart fails unless every database is there: clamd would start on some, and find less.
+func (k *Keeper) updateBeforeStart(ctx context.Context) error {
+	if err := k.removeUnsigned(); err != nil {
+		return err
+	}
+	if len(k.missing()) == 0 {
 		k.update(ctx, catchUpTime)
 	} else {
 		k.update(ctx, downloadTime)
 	}
+	if missing := k.missing(); len(missing) > 0 && ctx.Err() == nil {
+		return fmt.Errorf("these signatures could not be fetched: %s", strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+var freshclamWrites = regexp.MustCompile(`^((main|daily|bytecode)\.c[lv]d|freshclam\.dat)$`)
+
+// removeUnsigned is needed because clamd can write where freshclam can. An allow-list that it
+// left there would outlast its restart, and OfficialDatabaseOnly does not keep those out.
+func (k *Keeper) removeUnsigned() error {
+	if err := os.MkdirAll(k.databases(), 0o755); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(k.databases())
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() || !freshclamWrites.MatchString(entry.Name()) {
+			k.Log.Warn("removing a file that freshclam does not keep", "name", entry.Name())
+			err = errors.Join(err, os.RemoveAll(filepath.Join(k.databases(), entry.Name())))
+		}
+	}
+	return err
+}
+
+func (k *Keeper) missing() []string {
+	return slices.DeleteFunc([]string{"main", "daily", "bytecode"}, func(name string) bool {
+		found, _ := fs.Glob(os.DirFS(k.databases()), name+".c[lv]d")
+		return len(found) > 0
+	})
 }
 
 func (k *Keeper) keepUpdating(ctx context.Context) {
@@ -43,7 +89,7 @@ func (k *Keeper) keepUpdating(ctx context.Context) {
 	}
 }
 
-// update only logs a failure: clamd does not start without signatures, and the API blocks on stale ones.
+// update only logs a failure: the API blocks on stale signatures.
 func (k *Keeper) update(ctx context.Context, patience time.Duration, flags ...string) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()

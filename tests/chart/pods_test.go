@@ -122,6 +122,9 @@ func TestDeepTheCheckersAndTheAPIAgree(t *testing.T) {
 		if limits.Memory().Value() < jobs*512<<20+scratch+maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 2*maxBytes {
 			t.Errorf("%v and a volume of %d bytes do not cover %d tools", limits, scratch, jobs)
 		}
+		if memory := server.Containers[0].Resources.Limits.Memory(); memory.Value() < 2*2*32*maxBytes {
+			t.Errorf("%v does not cover the files that the API can hold", memory)
+		}
 		if !slices.ContainsFunc(server.Containers[0].Env, func(v core.EnvVar) bool {
 			return equality.Semantic.DeepEqual(v.ValueFrom, checker.Containers[0].Env[0].ValueFrom) && strings.Contains(variable(server, "LAZARET_INSPECT_SECRET"), "$("+v.Name+")")
 		}) {
@@ -157,8 +160,8 @@ func TestDeepSecretsAreRandomAndTheDatabaseIsKept(t *testing.T) {
 		for _, value := range r.secrets["x-secrets"].Data {
 			seen[string(value)] = len(value) >= 32
 		}
-		if r.claims["x-database"].Annotations["helm.sh/resource-policy"] != "keep" {
-			t.Error("an uninstall would delete the database")
+		if r.claims["x-database"].Annotations["helm.sh/resource-policy"] != "keep" || r.secrets["x-secrets"].Annotations["helm.sh/resource-policy"] != "keep" {
+			t.Error("an uninstall would delete the database or its tokens")
 		}
 	}
 	if len(seen) != 6 || slices.Contains(slices.Collect(maps.Values(seen)), false) {

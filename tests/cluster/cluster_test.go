@@ -64,7 +64,7 @@ func TestDeepOnAOneNodeCluster(t *testing.T) {
 		{"SHUTDOWN restarts clamd", r.shutDownClamd},
 		{"an abnormal job restarts a checker", r.restartCheckers},
 		{"a rotation and an upgrade lose no job", r.rotateAndUpgrade},
-		{"the database outlasts an uninstall", r.reinstall},
+		{"the database and the tokens outlast an uninstall", r.reinstall},
 		{"two replicas on PostgreSQL lose no job in an upgrade", r.usePostgres},
 		{"freshclam asks a private mirror", r.useMirror},
 	} {
@@ -301,9 +301,11 @@ func (r *release) reinstall(t *testing.T) {
 	testkit.Must(t, err)
 	r.run(t, "helm uninstall lazaret --wait --cascade foreground")
 	r.run(t, "helm install"+chart+" --set image.repository=$REGISTRY/lazaret"+testSignatures)
+	tokens := r.app.Secrets
 	r.connect(t)
-	_, err = r.app.Accepted(t.Context(), approved.ID)
-	testkit.Must(t, err)
+	if _, err := r.app.Accepted(t.Context(), approved.ID); err != nil || r.app.Secrets != tokens {
+		t.Fatal("the file or the tokens are gone: ", err)
+	}
 }
 
 func (r *release) usePostgres(t *testing.T) {

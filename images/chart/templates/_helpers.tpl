@@ -72,13 +72,12 @@ topologySpreadConstraints:
 {{- $image := (index . 0).Values.image -}}
 {{- $name := index . 1 -}}
 {{- $repository := required "set image.repository, or give helm the dist/images/values.yaml that make images wrote" $image.repository -}}
-{{- $reference := printf "%s/%s:%s" $repository $name (toString $image.tag) -}}
 name: {{ $name }}
 {{- with get $image.digests $name }}
-image: {{ printf "%s@%s" $reference . | quote }}
+image: {{ printf "%s/%s@%s" $repository $name . | quote }}
 imagePullPolicy: IfNotPresent
 {{- else }}
-image: {{ $reference | quote }}
+image: {{ printf "%s/%s:%s" $repository $name $image.tag | quote }}
 {{- end }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -59,7 +59,12 @@ spec:
             - {name: LAZARET_MAX_CHECKING, value: {{ .maxChecking | int | quote }}}
             - {name: LAZARET_MAX_PER_PROPOSER, value: {{ .maxPerProposer | int | quote }}}
             {{- end }}
-          resources: {{- toYaml .Values.api.resources | nindent 12 }}
+          resources:
+            requests: {{- toYaml .Values.api.requests | nindent 14 }}
+            limits:
+              cpu: {{ .Values.api.cpus | int }}
+              # Each app, and the public, can have 32 files in memory, and the garbage collector doubles that.
+              memory: {{ add 768 (mul 64 .Values.limits.maxMiB (add1 .Values.api.apps)) }}Mi
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             {{- if not $postgres }}

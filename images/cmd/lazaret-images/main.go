@@ -65,7 +65,7 @@ func (c commandLine) build(ctx context.Context) (err error) {
 		return err
 	}
 
-	values := fmt.Sprintf("image:\n  repository: %q\n  tag: %q\n  digests:\n", repository, c.Tag)
+	values := fmt.Sprintf("image:\n  repository: %q\n  digests:\n", repository)
 	for _, recipe := range images.Recipes {
 		tag := tags[recipe.Name]
 		image, err := recipe.Build(ctx, debian, c.Bin)

@@ -63,12 +63,6 @@ static int opens(const char *path, int times) {
 	return !times;
 }
 
-static int writes(int mib) {
-	int fd = open("big", O_WRONLY | O_CREAT, 0600), blocks = mib * ((1 << 20) / sizeof block);
-	while (blocks && write(fd, block, sizeof block) == sizeof block) blocks--;
-	return !blocks;
-}
-
 int main(int argc, char **argv) {
 #ifdef ACT
 	argv = (char *[]){"", ACT, NULL};
@@ -101,7 +95,6 @@ int main(int argc, char **argv) {
 	if (IS("socket")) return socket(AF_UNIX, SOCK_STREAM, 0), puts("carried on"), 0;
 	if (IS("hunt")) return hunt(argv[2]) ? SUCCEEDED : PREVENTED;
 	if (IS("open")) return opens(argv[2], atoi(argv[3])) ? SUCCEEDED : PREVENTED;
-	if (IS("write")) return writes(atoi(argv[2])) ? SUCCEEDED : PREVENTED;
 	if (IS("exec")) return execv(argv[2], argv + 2), errno;
 	if (IS("lock-directory")) return mkdir("locked", 0300) || open("locked/file", O_WRONLY | O_CREAT, 0) < 0;
 	return 99;

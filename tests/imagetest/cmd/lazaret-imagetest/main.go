@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -86,7 +87,9 @@ func (c *commandLine) check() error {
 	} else if slices.Contains(c.Only, imagetest.Corpus) {
 		return errors.New("--only=corpus needs --corpus")
 	}
-	if c.JUnit != "" { // So that a run that breaks off leaves no earlier run's results.
+	if c.JUnit != "" && !strings.EqualFold(filepath.Ext(c.JUnit), ".xml") {
+		return errors.New("--junit overwrites its file, whose name must end in .xml")
+	} else if c.JUnit != "" { // So that a run that breaks off leaves no earlier run's results.
 		return os.WriteFile(c.JUnit, nil, 0o666)
 	}
 	return nil
