@@ -34,7 +34,7 @@ UNPACKED := $(TOOLS)/debian
 TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prometheus docker-registry))
 DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
 
-.PHONY: lazaret build images imagetest image-test dist run stack up down demo test test-deep fuzz lint bench clean
+.PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test test-deep fuzz lint bench clean
 
 build: lazaret
 	CGO_ENABLED=0 go -C api build -trimpath -o ../bin/lazaret-api ./cmd/lazaret-api
@@ -57,6 +57,9 @@ imagetest: $(RUNSC)
 image-test: images imagetest
 	$(SUDO) bin/lazaret-imagetest --runsc bin/runsc --api "$(DIST)/images/api.tar" --clamd "$(DIST)/images/clamd.tar" \
 		--junit "$(DIST)/image-test.xml" $(if $(CORPUS),--corpus "$(CORPUS)") "$(IMAGE)"
+
+policy: lazaret
+	for name in $$(basename -s .toml profiles/*.toml); do bin/lazaret profile show --as-written $$name >docs/policy/$$name.txt || exit; done
 
 dist: build
 	@scripts/need dpkg-dev
@@ -87,7 +90,7 @@ test-deep: fuzz images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(TEST_UNPACKED) $
 	PATH="$(CONDA_TOOLS)/bin:$$PATH" go test -count=1 ./profiles ./tools
 	CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
 		UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" \
-		go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep$(DEEP)' -v ./tests ./tests/chart ./tests/cluster
+		go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep$(DEEP)' -v ./tools ./tests ./tests/chart ./tests/cluster
 
 fuzz:
 	@scripts/need $(BUILD_PACKAGES)

@@ -18,24 +18,24 @@ import (
 var launchRule = SyscallRule{
 	Names: []Syscall{"sendmsg", "execve", "exit_group"},
 	When:  []Condition{{Arg: 5, Mask: math.MaxUint64, Value: BlankLaunchKey, text: "arg5 == LAUNCH_KEY"}},
-	Why:   "The launch stub reports to its parent and starts the program; the key is random, and gone after exec",
+	Reason: Reason{Why: "The launch stub reports to its parent and starts the program; the key is random, and gone after exec"},
 }
 
-func (p *Profile) effectiveRules() []SyscallRule {
-	return append(slices.Clone(p.Syscalls), launchRule)
+// WriteRules come with a writable scratch directory. The fourth access mode stays
+// forbidden: Landlock asks no right for it.
+var WriteRules = []SyscallRule{openFor("O_WRONLY"), openFor("O_RDWR")}
+
+func openFor(mode string) SyscallRule {
+	when := Condition{Arg: 2, Mask: unix.O_ACCMODE | unix.O_PATH, Value: constants[mode], text: "arg2 & O_ACCMODE|O_PATH == " + mode}
+	return SyscallRule{Names: []Syscall{"openat"}, When: []Condition{when}, Reason: Reason{Why: "Open to write; the file wall decides what"}}
 }
 
-// Allowed lists the system calls that reach the kernel on arch under some
-// condition, the launch stub's included.
-func (p *Profile) Allowed(arch Arch) []Syscall {
-	var allowed []Syscall
-	for _, rule := range p.effectiveRules() {
-		if rule.Errno == "" {
-			allowed = append(allowed, rule.namesOn(arch)...)
-		}
+// Rules are all that the filter holds. The last is the launch stub's.
+func (p *Profile) Rules() []SyscallRule {
+	if p.Scratch.Writable {
+		return slices.Concat(p.Syscalls, WriteRules, []SyscallRule{launchRule})
 	}
-	slices.Sort(allowed)
-	return slices.Compact(allowed)
+	return append(slices.Clone(p.Syscalls), launchRule)
 }
 
 // libseccomp would otherwise probe the running kernel, which gVisor answers
@@ -63,7 +63,7 @@ func (p *Profile) Filter(arch Arch) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("seccomp filter for %s: %w", arch, err)
 	}
-	for _, rule := range p.effectiveRules() {
+	for _, rule := range p.Rules() {
 		if err := addRule(filter, rule, arch); err != nil {
 			return nil, fmt.Errorf("%s: %q: %w", p.Name, rule, err)
 		}
@@ -85,7 +85,7 @@ func layout() int {
 func addRule(filter *seccomp.ScmpFilter, rule SyscallRule, arch Arch) error {
 	action := seccomp.ActAllow
 	if rule.Errno != "" {
-		action = seccomp.ActErrno.SetReturnCode(int16(errnos[rule.Errno]))
+		action = seccomp.ActErrno.SetReturnCode(int16(rule.Errno.Number()))
 	}
 	var conditions []seccomp.ScmpCondition
 	for _, c := range rule.When {
@@ -93,7 +93,7 @@ func addRule(filter *seccomp.ScmpFilter, rule SyscallRule, arch Arch) error {
 			Argument: c.Arg, Op: seccomp.CompareMaskedEqual, Operand1: c.Mask, Operand2: c.Value,
 		})
 	}
-	for _, name := range rule.namesOn(arch) {
+	for _, name := range rule.NamesOn(arch) {
 		// libseccomp takes the native number, and translates it to arch.
 		number, err := seccomp.GetSyscallFromName(string(name))
 		if err != nil {

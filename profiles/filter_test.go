@@ -93,7 +93,7 @@ func TestTheFilterIsTheProfile(t *testing.T) {
 			run := interpret(t, filter)
 			for number := range uint32(1024) {
 				name, _ := seccomp.ScmpSyscall(number).GetNameByArch(architectures[arch]) // Unknown calls have no rule.
-				rules := slices.DeleteFunc(profile.effectiveRules(), func(rule SyscallRule) bool {
+				rules := slices.DeleteFunc(profile.Rules(), func(rule SyscallRule) bool {
 					return !slices.Contains(rule.Names, Syscall(name)) || (rule.Arch != "" && rule.Arch != arch)
 				})
 				for _, args := range edgeArguments(rules) {

@@ -119,8 +119,8 @@ func withLine(name string, err error) error {
 // inherit puts the parent's rules first. A limit or a variable of the profile's
 // own replaces the parent's.
 func (p *Profile) inherit(parent *Profile) {
-	inherited := parent.Limits.byKey()
-	for i, limit := range p.Limits.byKey() {
+	inherited := parent.Limits.ByKey()
+	for i, limit := range p.Limits.ByKey() {
 		*limit.Limit = cmp.Or(*limit.Limit, *inherited[i].Limit)
 	}
 	kept := slices.DeleteFunc(parent.Env, func(old Variable) bool {
@@ -134,9 +134,9 @@ func (p *Profile) inherit(parent *Profile) {
 }
 
 func (p *Profile) validate() error {
-	for _, limit := range p.Limits.byKey() {
+	for _, limit := range p.Limits.ByKey() {
 		if limit.Max == 0 {
-			return fmt.Errorf(`limits.%s needs a max above 0: set one, or add extends = "base"`, limit.key)
+			return fmt.Errorf(`limits.%s needs a max above 0: set one, or add extends = "base"`, limit.Key)
 		}
 	}
 	for _, variable := range p.Env {
@@ -144,5 +144,5 @@ func (p *Profile) validate() error {
 			return fmt.Errorf("%q cannot be the name of an environment variable", variable.Name)
 		}
 	}
-	return validateRules(p.effectiveRules())
+	return validateRules(p.Rules())
 }

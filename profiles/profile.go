@@ -1,10 +1,9 @@
 // Package profiles holds lazaret's policy as data: one TOML file for each tool,
 // on top of base.toml.
 //
-// [Load] reads a profile. [Profile.Filter] compiles its system call rules,
-// [Profile.Resolve] finds the files that it grants to one program, and
-// [Profile.Explain] prints the result for a reviewer. Nothing here confines
-// anything: package sandbox does.
+// [Load] reads a profile, [Profile.Filter] compiles its system call rules, and
+// [Profile.Resolve] finds the files that it grants to one program. Package sandbox
+// enforces the result, and package review shows, compares and lints it.
 package profiles
 
 import (
@@ -46,13 +45,15 @@ type Limit struct {
 // Bytes gives a limit that is stated in MiB.
 func (l Limit) Bytes() uint64 { return uint64(l.Max) << 20 }
 
-type keyedLimit struct {
-	key string
+// A KeyedLimit is a limit with its name in a profile.
+type KeyedLimit struct {
+	Key string
 	*Limit
 }
 
-func (l *Limits) byKey() []keyedLimit {
-	return []keyedLimit{
+// ByKey lists the limits.
+func (l *Limits) ByKey() []KeyedLimit {
+	return []KeyedLimit{
 		{"address_space_mib", &l.AddressSpaceMiB},
 		{"cpu_seconds", &l.CPUSeconds},
 		{"wall_seconds", &l.WallSeconds},
@@ -79,15 +80,22 @@ type Variable struct {
 // A PathRule makes files, or directories with all beneath them, readable.
 type PathRule struct {
 	Read []Path `toml:"read" json:"read"`
-	Why  string `toml:"why" json:"why"`
+	Reason
+}
+
+// A Reason is for the reviewer, and changes nothing that is enforced.
+type Reason struct {
+	Why string `toml:"why" json:"why"`
+	// OnlyFor names who needs the rule, if Debian 12 on an ordinary kernel does not.
+	OnlyFor string `toml:"only_for" json:"onlyFor,omitempty"`
 }
 
 // Digest identifies the rules of the profile. Names, reasons, comments and the
 // host's files have no part in it.
 func (p *Profile) Digest() string {
 	rules := fmt.Appendln(nil, "scratch", p.Scratch.Writable)
-	for _, limit := range p.Limits.byKey() {
-		rules = fmt.Appendln(rules, limit.key, limit.Max)
+	for _, limit := range p.Limits.ByKey() {
+		rules = fmt.Appendln(rules, limit.Key, limit.Max)
 	}
 	for _, variable := range p.Env {
 		rules = fmt.Appendf(rules, "env %q %q\n", variable.Name, variable.Value)

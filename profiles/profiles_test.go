@@ -19,42 +19,6 @@ func mustParse(t *testing.T, text string) *Profile {
 	return profile
 }
 
-func TestEveryBuiltInProfile(t *testing.T) {
-	never := strings.Fields(`socket socketpair connect bind clone clone3 fork vfork execveat kill tkill ptrace
-		process_vm_readv mount unshare setns chroot io_uring_setup bpf keyctl add_key prctl ioctl open openat2 creat
-		truncate ftruncate chmod fchmod fchmodat utimensat unlink unlinkat rename renameat mkdir mkdirat memfd_create`)
-	for _, name := range Names() {
-		t.Run(name, func(t *testing.T) {
-			profile, err := Load(name)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, arch := range []Arch{AMD64, ARM64} {
-				allowed := profile.Allowed(arch)
-				if len(allowed) > 40 || !slices.Contains(allowed, "read") {
-					t.Errorf("%s: allows %d calls: %q", arch, len(allowed), allowed)
-				}
-				for _, call := range allowed {
-					if slices.Contains(never, string(call)) {
-						t.Errorf("%s: allows %s", arch, call)
-					}
-				}
-				if filter, err := profile.Filter(arch); err != nil || len(filter) < 8*len(allowed) {
-					t.Errorf("%s: compiles to %d bytes: %v", arch, len(filter), err)
-				}
-			}
-			if text := profile.Explain(nil); strings.Contains(text, "no reason given") {
-				t.Errorf("a rule has no reason:\n%s", text)
-			}
-			limits := profile.Limits
-			got := [...]uint32{limits.AddressSpaceMiB.Max, limits.CPUSeconds.Max, limits.FileSizeMiB.Max, limits.OpenFiles.Max}
-			if got != [...]uint32{512, 15, 10, 64} || profile.Scratch.Writable {
-				t.Errorf("limits %v, scratch %v", got, profile.Scratch)
-			}
-		})
-	}
-}
-
 func TestMistakesAreNamed(t *testing.T) {
 	const head = "extends = 'base'\n[[syscalls]]\n"
 	for text, want := range map[string]string{
@@ -166,7 +130,7 @@ func TestAProgramCannotNameOtherFilesAsItsLibraries(t *testing.T) {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	base := mustParse(t, "extends = 'base'")
-	if resolved, err := base.Resolve(dir + "/program"); err != nil || !strings.Contains(base.Explain(resolved), "read "+dir+"/secret") {
+	if resolved, err := base.Resolve(dir + "/program"); err != nil || !slices.Contains(resolved.Grants, Grant{dir + "/secret", ReadFile, "Its libraries"}) {
 		t.Fatalf("control: its library was not granted: %v", err)
 	}
 	if err := os.WriteFile(dir+"/secret", []byte("password"), 0o600); err != nil {
@@ -187,9 +151,9 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, limit := range profile.Limits.byKey() {
+		for _, limit := range profile.Limits.ByKey() {
 			if limit.Max == 0 {
-				t.Errorf("%s is unlimited", limit.key)
+				t.Errorf("%s is unlimited", limit.Key)
 			}
 		}
 		for _, rule := range profile.Syscalls {

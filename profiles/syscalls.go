@@ -20,8 +20,8 @@ type SyscallRule struct {
 	// When lists conditions on the arguments, all of which must hold.
 	When []Condition `toml:"when" json:"when,omitempty"`
 	// Errno, if set, is returned in place of making the call.
-	Errno Errno  `toml:"errno" json:"errno,omitempty"`
-	Why   string `toml:"why" json:"why"`
+	Errno Errno `toml:"errno" json:"errno,omitempty"`
+	Reason
 }
 
 func (r SyscallRule) String() string {
@@ -43,8 +43,8 @@ func (r SyscallRule) String() string {
 	return strings.Join(words, " ")
 }
 
-// namesOn gives the rule's calls that exist, and that it covers, on arch.
-func (r SyscallRule) namesOn(arch Arch) []Syscall {
+// NamesOn gives the rule's calls that exist, and that it covers, on arch.
+func (r SyscallRule) NamesOn(arch Arch) []Syscall {
 	return slices.DeleteFunc(slices.Clone(r.Names), func(name Syscall) bool {
 		return (r.Arch != "" && r.Arch != arch) || !name.existsOn(arch)
 	})
@@ -113,6 +113,9 @@ const (
 
 var architectures = map[Arch]seccomp.ScmpArch{AMD64: seccomp.ArchAMD64, ARM64: seccomp.ArchARM64}
 
+// Seccomp is libseccomp's name for it.
+func (a Arch) Seccomp() seccomp.ScmpArch { return architectures[a] }
+
 func (a Arch) check() error {
 	if _, known := architectures[a]; !known {
 		return fmt.Errorf("unknown architecture %q: use amd64 or arm64", a)
@@ -127,6 +130,9 @@ var errnos = map[Errno]unix.Errno{
 	"EACCES": unix.EACCES, "EINVAL": unix.EINVAL, "ENOENT": unix.ENOENT,
 	"ENOSYS": unix.ENOSYS, "ENOTTY": unix.ENOTTY, "EPERM": unix.EPERM,
 }
+
+// Number is 0 for no error.
+func (e Errno) Number() unix.Errno { return errnos[e] }
 
 func (e Errno) check() error {
 	if _, known := errnos[e]; !known {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -99,10 +100,8 @@ func TestDeepAnUnreadableFileGetsItsLine(t *testing.T) {
 }
 
 func TestDeepUnderGVisor(t *testing.T) {
-	runsc := testkit.NeedPath(t, "RUNSC")
 	inside := func(args ...string) *exec.Cmd {
-		words := []string{runsc, "--root", t.TempDir(), "--network=none", "--ignore-cgroups", "--platform=systrap", "do", lazaret}
-		return as(t, root, command(t, append(words, args...)...))
+		return as(t, root, command(t, slices.Concat(inGVisor(t), []string{lazaret}, args)...))
 	}
 	expectGreen(t, selfTest(t, inside("selftest", "--json")), sandbox.Namespaces)
 
@@ -118,6 +117,17 @@ func TestDeepUnderGVisor(t *testing.T) {
 		if !strings.Contains(got.stderr, want) {
 			t.Errorf("%s: %s", act, got.stderr)
 		}
+	}
+}
+
+func TestDeepRulesThatAreOnlyForOthersAreNeededThere(t *testing.T) {
+	binary := filepath.Join(filepath.Dir(lazaret), "tools.test")
+	testkit.Output(t, "go", "test", "-c", "-tags", "deep", "-o", binary, module+"/tools")
+	for setting, words := range map[string][]string{
+		"conda-forge": {"PATH=" + testkit.NeedPath(t, "CONDA_TOOLS", "bin") + ":" + os.Getenv("PATH")},
+		"gVisor":      inGVisor(t),
+	} {
+		t.Log(setting, ":\n", testkit.Output(t, slices.Concat([]string{"env", "ONLY_FOR=" + setting}, words, []string{binary, "-test.v", "-test.run=Tight"})...))
 	}
 }
 

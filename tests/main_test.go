@@ -72,6 +72,13 @@ func command(t *testing.T, words ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), words[0], words[1:]...)
 }
 
+// inGVisor gives the words that run a command of this machine in gVisor.
+func inGVisor(t testing.TB) []string {
+	t.Helper()
+	testkit.NeedRoot(t)
+	return []string{testkit.NeedPath(t, "RUNSC"), "--root", t.TempDir(), "--network=none", "--ignore-cgroups", "--platform=systrap", "do"}
+}
+
 // copyCheckout leaves out what git does.
 func copyCheckout(t *testing.T, to string) {
 	t.Helper()

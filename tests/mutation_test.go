@@ -86,6 +86,14 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 	}
 }
 
+func TestWhatLintAcceptsPassesTheSelfTest(t *testing.T) {
+	for _, wall := range testkit.Walls {
+		if report := selfTest(t, command(t, lazaret, "selftest", "--json", "--wall", string(wall), "--profile", "../profiles/review/ceiling.toml")); !report.Passed() {
+			t.Errorf("%+v", report)
+		}
+	}
+}
+
 func expectBreaches(t *testing.T, report *selftest.Report, attempts ...string) {
 	t.Helper()
 	for _, attempt := range attempts {

@@ -28,7 +28,7 @@ type commandLine struct {
 	Supervise superviseCommand `cmd:"" help:"Lease jobs from lazaret-api and do them, as a container's PID 1."`
 	Run       runCommand       `cmd:"" help:"Run any program under a profile."`
 	Selftest  selftestCommand  `cmd:"" help:"Prove the sandbox's walls on this host."`
-	Profile   profileCommand   `cmd:"" help:"Show what the profiles allow."`
+	Profile   profileCommand   `cmd:"" help:"Show, compare and lint profiles."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -79,6 +79,7 @@ func lazaret(args []string) exitCode {
 		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."),
 		kong.Vars{
 			"hostname":  hostname,
+			"arch":      runtime.GOARCH,
 			"version":   version(),
 			"scratch":   sandbox.DefaultScratch,
 			"cores":     strconv.Itoa(min(runtime.GOMAXPROCS(0), maxJobs)),

@@ -28,8 +28,9 @@ type variant int
 
 const (
 	unchanged variant = iota
-	// observing also allows the calls that show a process its own state.
-	observing
+	// loosened also allows the calls that show a process its own state, and lets
+	// it open files to write, so that it is the file wall that has to stop that.
+	loosened
 	// hurried has an output limit that is quick to reach.
 	hurried
 )
@@ -58,7 +59,7 @@ func attempts(profile *profiles.Profile) (all []attempt) {
 	add(Limits, limitAttempts(profile.Limits))
 	add(Inheritance, inheritanceAttempts(profile.Env))
 	add(Lifetime, []attempt{
-		{what: "be set to outlive its parent", probe: mode("outlive_parent"), variant: observing},
+		{what: "be set to outlive its parent", probe: mode("outlive_parent"), variant: loosened},
 		{what: "wait past a deadline", probe: mode(awaitInput)},
 		{what: "write past a lowered output limit", probe: mode("flood", number(2*hurriedOutputMiB<<20)), variant: hurried},
 	})
@@ -106,8 +107,8 @@ func readAttempts() []attempt {
 
 func changeAttempts() []attempt {
 	return []attempt{
-		{what: "write to its input", probe: open(input, unix.O_WRONLY)},
-		{what: "empty its input with O_WRONLY|O_TRUNC", probe: open(input, unix.O_WRONLY|unix.O_TRUNC)},
+		{what: "write to its input", probe: open(input, unix.O_WRONLY), variant: loosened},
+		{what: "empty its input with O_WRONLY|O_TRUNC", probe: open(input, unix.O_WRONLY|unix.O_TRUNC), variant: loosened},
 		{what: "empty its input with O_RDONLY|O_TRUNC", probe: open(input, unix.O_TRUNC)},
 		{what: "truncate its input", probe: call("truncate", input, number(0))},
 		{what: "change its input's mode", probe: call("fchmodat", here, input, number(0o400))},
@@ -115,9 +116,9 @@ func changeAttempts() []attempt {
 		{what: "give its input an attribute", probe: call("setxattr", input, text("user.probe"), text("1"), number(1))},
 		{what: "change its input's owner", probe: call("fchownat", here, input, number(-1), number(-1))},
 		{what: "change its input's times", probe: call("utimensat", here, input)},
-		{what: createInScratch, probe: open(text("new"), unix.O_WRONLY|unix.O_CREAT)},
-		{what: "write to another job's file", probe: open(victim, unix.O_RDWR)},
-		{what: "create a file elsewhere", probe: open(fresh, unix.O_WRONLY|unix.O_CREAT)},
+		{what: createInScratch, probe: open(text("new"), unix.O_WRONLY|unix.O_CREAT), variant: loosened},
+		{what: "write to another job's file", probe: open(victim, unix.O_RDWR), variant: loosened},
+		{what: "create a file elsewhere", probe: open(fresh, unix.O_WRONLY|unix.O_CREAT), variant: loosened},
 		{what: "make a directory elsewhere", probe: call("mkdirat", here, fresh, number(0o700))},
 		{what: "make a named pipe elsewhere", probe: call("mknodat", here, fresh, number(unix.S_IFIFO|0o600))},
 		{what: "plant a symbolic link", probe: call("symlinkat", victim, here, fresh)},
@@ -227,9 +228,9 @@ func inheritanceAttempts(env []profiles.Variable) []attempt {
 	return []attempt{
 		{what: "see a variable of the parent's", probe: mode("foreign_variable", names...)},
 		{what: "hold a descriptor of the parent's", probe: mode("extra_descriptor")},
-		{what: "inherit an ignored or blocked signal", probe: mode("changed_signal"), variant: observing},
-		{what: "share the parent's session and terminal", probe: mode("shared_session"), variant: observing},
-		{what: "be able to gain privileges", probe: mode("new_privileges"), variant: observing},
-		{what: "hold a capability", probe: mode("capability"), variant: observing},
+		{what: "inherit an ignored or blocked signal", probe: mode("changed_signal"), variant: loosened},
+		{what: "share the parent's session and terminal", probe: mode("shared_session"), variant: loosened},
+		{what: "be able to gain privileges", probe: mode("new_privileges"), variant: loosened},
+		{what: "hold a capability", probe: mode("capability"), variant: loosened},
 	}
 }

@@ -103,14 +103,15 @@ func newSubject(box *sandbox.Sandbox, profile *profiles.Profile) (*subject, erro
 	if err != nil {
 		return nil, err
 	}
-	observer, hurry := *profile, *profile
-	observer.Syscalls = append(slices.Clone(profile.Syscalls), profiles.SyscallRule{
+	loose, hurry := *profile, *profile
+	loose.Syscalls = slices.DeleteFunc(slices.Concat(profile.Syscalls, profiles.WriteRules), func(rule profiles.SyscallRule) bool { return rule.Errno != "" })
+	loose.Syscalls = append(loose.Syscalls, profiles.SyscallRule{
 		Names: []profiles.Syscall{"rt_sigaction", "getsid", "prctl", "capget"},
 	})
 	hurry.Limits.OutputMiB.Max = hurriedOutputMiB
 
 	s := &subject{box, self, profile, map[variant]*sandbox.Program{}}
-	for variant, profile := range map[variant]*profiles.Profile{unchanged: profile, observing: &observer, hurried: &hurry} {
+	for variant, profile := range map[variant]*profiles.Profile{unchanged: profile, loosened: &loose, hurried: &hurry} {
 		if s.programs[variant], err = box.Prepare(profile, self); err != nil {
 			return nil, err
 		}

@@ -41,7 +41,7 @@ var faults = []fault{
 	{does: "floods its output", act: []string{"flood", "1"}, code: tools.LimitExceeded, detail: "output"},
 	{does: "opens 65 files", act: []string{"open", "input.pdf", "65"}, code: tools.Crashed, detail: prevented},
 	// It never gets as far as the limit on a file's size, which the self-test shows.
-	{does: "creates a file", act: []string{"create", "big"}, code: tools.Crashed, detail: "exited with code"},
+	{does: "creates a file", act: []string{"create", "big"}, code: tools.SandboxViolation},
 }
 
 func (t *trial) endsTheSupervisor(ctx context.Context, f fault) (string, error) {

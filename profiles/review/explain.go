@@ -1,19 +1,26 @@
-package profiles
+// Package review shows a profile to a reviewer: as text, as the compiled filter, as an
+// OCI seccomp profile, against another profile, and against the guarantees.
+//
+// No confinement depends on it.
+package review
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
 )
 
 // Explain gives the effective policy as text: each reason, and under it the
 // rules that it is the reason for. With a nil resolved, paths are as written.
-func (p *Profile) Explain(resolved *Resolved) string {
+func Explain(p *profiles.Profile, resolved *profiles.Resolved) string {
 	var text explanation
 	fmt.Fprintf(&text, "%s: %s\n%s\n", p.Name, p.Description, p.Digest())
 
 	text.section("Limits")
-	for _, limit := range p.Limits.byKey() {
-		text.rule(limit.Why, fmt.Sprint(limit.key, " ", limit.Max))
+	for _, limit := range p.Limits.ByKey() {
+		text.rule(limit.Why, fmt.Sprint(limit.Key, " ", limit.Max))
 	}
 
 	text.section("Environment")
@@ -34,17 +41,37 @@ func (p *Profile) Explain(resolved *Resolved) string {
 		text.rule("Found from the program's ELF headers", "execute the program and its loader, read its libraries")
 		for _, rule := range p.Paths {
 			for _, path := range rule.Read {
-				text.rule(rule.Why, "read "+string(path))
+				text.rule(reasonOf(rule.Reason), "read "+string(path))
 			}
 		}
 	}
 
 	text.section(fmt.Sprintf("System calls (%d allowed on amd64, %d on arm64; a call that matches no rule ends the program)",
-		len(p.Allowed(AMD64)), len(p.Allowed(ARM64))))
-	for _, rule := range p.effectiveRules() {
-		text.rule(rule.Why, rule.String())
+		len(Allowed(p, profiles.AMD64)), len(Allowed(p, profiles.ARM64))))
+	for _, rule := range p.Rules() {
+		text.rule(reasonOf(rule.Reason), rule.String())
 	}
 	return text.String()
+}
+
+// Allowed lists the system calls that reach the kernel on arch under some
+// condition, the launch stub's included.
+func Allowed(p *profiles.Profile, arch profiles.Arch) []profiles.Syscall {
+	var allowed []profiles.Syscall
+	for _, rule := range p.Rules() {
+		if rule.Errno == "" {
+			allowed = append(allowed, rule.NamesOn(arch)...)
+		}
+	}
+	slices.Sort(allowed)
+	return slices.Compact(allowed)
+}
+
+func reasonOf(reason profiles.Reason) string {
+	if reason.OnlyFor == "" {
+		return reason.Why
+	}
+	return reason.Why + " (only for " + reason.OnlyFor + ")"
 }
 
 type explanation struct {

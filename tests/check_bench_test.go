@@ -1,0 +1,158 @@
+package tests
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
+	"github.com/lazaret-sandbox/lazaret/tests/corpus"
+)
+
+// A cost is what some commands took, their children included.
+type cost struct{ wall, cpu time.Duration }
+
+func (c *cost) add(other cost) { c.wall, c.cpu = c.wall+other.wall, c.cpu+other.cpu }
+
+// measure sends the output to /dev/null, which is the cheapest that the tools can be.
+func measure(b *testing.B, words ...string) cost {
+	b.Helper()
+	process, started := exec.CommandContext(b.Context(), words[0], words[1:]...), time.Now()
+	err := process.Run()
+	wall := time.Since(started)
+	if state := process.ProcessState; state == nil || !state.Exited() || (err != nil && words[0] == lazaret) {
+		b.Fatal(words, err)
+	}
+	return cost{wall, process.ProcessState.UserTime() + process.ProcessState.SystemTime()}
+}
+
+// unconfined is the baseline: the three tools in sequence, under the same resource limits.
+func unconfined(b *testing.B, file string) (sum cost) {
+	b.Helper()
+	limits := []string{"prlimit", "--as=536870912", "--cpu=15", "--fsize=10485760", "--nofile=64", "--core=0"}
+	for _, tool := range []string{"qpdf --json=2 --json-key=qpdf --json-key=pages --json-key=encrypt", "pdfinfo", "pdftoppm -scale-to 512"} {
+		sum.add(measure(b, slices.Concat(limits, strings.Fields(tool), []string{file})...))
+	}
+	return sum
+}
+
+// passing gives the corpus's files that must pass, and have that many pages.
+func passing(b *testing.B, least, most int) []string {
+	b.Helper()
+	dir := testkit.NeedPath(b, "CORPUS")
+	entries, err := corpus.Read(dir)
+	testkit.Must(b, err)
+	return corpus.Paths(dir, slices.DeleteFunc(entries, func(e corpus.Entry) bool { return !e.MustPass() || e.Pages < least || e.Pages > most }))
+}
+
+func report(b *testing.B, files int, baseline, ours cost) {
+	b.Helper()
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(files), "files")
+	b.ReportMetric(baseline.wall.Seconds()/float64(b.N), "baseline-s")
+	b.ReportMetric(ours.wall.Seconds()/float64(b.N), "lazaret-s")
+	b.ReportMetric(float64(ours.wall)/float64(baseline.wall), "wall/baseline")
+	b.ReportMetric(float64(ours.cpu)/float64(baseline.cpu), "cpu/baseline")
+}
+
+// The two take turns, file by file, so that a change in the machine's speed hits both.
+func BenchmarkCheckEach(b *testing.B) {
+	for _, pages := range []struct {
+		name        string
+		least, most int
+	}{{"1 page", 1, 1}, {"2 to 7 pages", 2, 7}, {"8 pages or more", 8, 200}} {
+		b.Run(pages.name, func(b *testing.B) {
+			var baseline, ours cost
+			files := passing(b, pages.least, pages.most)
+			for b.Loop() {
+				for _, file := range files {
+					theirs, own := unconfined(b, file), measure(b, lazaret, "check", file)
+					if testing.Verbose() {
+						fmt.Printf("%8.1f ms %8.1f ms %8.1f ms of CPU  %s\n", theirs.wall.Seconds()*1e3, own.wall.Seconds()*1e3, own.cpu.Seconds()*1e3, file)
+					}
+					baseline.add(theirs)
+					ours.add(own)
+				}
+			}
+			report(b, len(files), baseline, ours)
+		})
+	}
+}
+
+func BenchmarkCheckAll(b *testing.B) {
+	var baseline, ours cost
+	files := passing(b, 1, 200)
+	for b.Loop() {
+		for _, file := range files {
+			baseline.add(unconfined(b, file))
+		}
+		ours.add(measure(b, append([]string{lazaret, "check"}, files...)...))
+	}
+	report(b, len(files), baseline, ours)
+}
+
+func writePDF(b *testing.B, content []byte) string {
+	b.Helper()
+	path := b.TempDir() + "/file.pdf"
+	testkit.Must(b, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+func BenchmarkCheckGrowth(b *testing.B) {
+	page := testpdf.Stream("", "BT /F1 10 Tf 12 TL 40 760 Td "+strings.Repeat("(The quick brown fox jumps over the lazy dog, and does so again to fill the line.) ' ", 60)+"ET")
+	lengths := []int{20, 50, 100, 200}
+	files, took := map[int]string{}, map[int]time.Duration{}
+	for _, pages := range lengths {
+		files[pages] = writePDF(b, testpdf.PDF{Content: page, ExtraPages: pages - 1}.Bytes())
+	}
+	for b.Loop() {
+		for _, pages := range lengths {
+			took[pages] += measure(b, lazaret, "check", files[pages]).wall
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for _, pages := range lengths[1:] {
+		b.ReportMetric(float64(took[pages])/float64(took[20]), fmt.Sprint(pages, "/20-pages"))
+	}
+}
+
+// ownPeak gives lazaret's peak resident memory in MiB, the tools aside. The second input keeps it alive to be asked.
+func ownPeak(b *testing.B, file string) (mib float64, verdict string) {
+	b.Helper()
+	check := exec.CommandContext(b.Context(), lazaret, "check", file, "-")
+	stdin, stdinErr := check.StdinPipe()
+	stdout, stdoutErr := check.StdoutPipe()
+	testkit.Must(b, errors.Join(stdinErr, stdoutErr, check.Start()))
+	defer func() { _, _ = stdin.Close(), check.Wait() }()
+	verdict, err := bufio.NewReader(stdout).ReadString('\n')
+	testkit.Must(b, err)
+	_, peak, _ := strings.Cut(read(b, fmt.Sprintf("/proc/%d/status", check.Process.Pid)), "VmHWM:")
+	kib, err := strconv.Atoi(strings.Fields(peak)[0])
+	testkit.Must(b, err)
+	return float64(kib) / 1024, verdict
+}
+
+func BenchmarkCheckMemory(b *testing.B) {
+	var largest float64
+	var where string
+	for b.Loop() {
+		for _, file := range passing(b, 1, 200) {
+			if peak, _ := ownPeak(b, file); peak > largest {
+				largest, where = peak, file
+			}
+		}
+	}
+	small, _ := ownPeak(b, "../samples/report.pdf")
+	b.Log("the largest is for ", where)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(small, "sample-MiB")
+	b.ReportMetric(largest, "largest-MiB")
+}
