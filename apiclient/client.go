@@ -48,9 +48,10 @@ type Client struct {
 	base, checkerID string
 }
 
+// Lengths are checked apart: a pattern with a long count would slow every start of lazaret.
 var (
-	checkerIDSyntax  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
-	credentialSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{1,512}$`)
+	checkerIDSyntax  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	credentialSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]+$`)
 )
 
 // New takes the address of the API's private listener.
@@ -59,7 +60,7 @@ func New(address, checkerID string) (*Client, error) {
 	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
 		return nil, errors.New("the API's address must look like http://host:port, with no user, query or fragment")
 	}
-	if !checkerIDSyntax.MatchString(checkerID) {
+	if len(checkerID) > 253 || !checkerIDSyntax.MatchString(checkerID) {
 		return nil, fmt.Errorf("the checker id %q must be 1 to 253 letters, digits, dots, hyphens or underscores", checkerID)
 	}
 	transport := &http.Transport{MaxResponseHeaderBytes: maxJSONBytes, DisableCompression: true, IdleConnTimeout: 90 * time.Second}
@@ -71,7 +72,7 @@ type Secret struct{ reveal func() string }
 
 // NewSecret refuses what cannot be a bearer credential.
 func NewSecret(text string) (Secret, error) {
-	if !credentialSyntax.MatchString(text) {
+	if len(text) > 512 || !credentialSyntax.MatchString(text) {
 		return Secret{}, errors.New("it must be at most 512 hex or base64 characters")
 	}
 	return Secret{func() string { return text }}, nil

@@ -37,9 +37,11 @@ type Lease struct {
 }
 
 var (
-	idSyntax     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-	sha256Syntax = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	idSyntax     = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	sha256Syntax = regexp.MustCompile(`^[0-9a-f]+$`)
 )
+
+func isID(text string) bool { return len(text) <= 64 && idSyntax.MatchString(text) }
 
 // Lease asks for a job, and gives nil if there is none.
 func (s *Session) Lease(ctx context.Context, toolVersions map[string]string, wait time.Duration) (*Lease, error) {
@@ -69,7 +71,7 @@ func parseLease(body []byte, date string) (*Lease, error) {
 	}
 	// The header's time is rounded down, to a second.
 	lease.Life = min(lease.ExpiresAt.Sub(sent.Add(time.Second)), maxLeaseLife)
-	if lease.ContractVersion != contractVersion || !idSyntax.MatchString(lease.JobID) || !idSyntax.MatchString(lease.LeaseID) ||
+	if lease.ContractVersion != contractVersion || !isID(lease.JobID) || !isID(lease.LeaseID) || len(lease.SHA256) != 64 ||
 		!sha256Syntax.MatchString(lease.SHA256) || lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
 		lease.Limits.MaxBytes < 1 || lease.Limits.MaxBytes > maxFileBytes || lease.Limits.MaxPages < 1 || lease.Limits.MaxPages > maxPages {
 		return nil, errMalformed

@@ -1,26 +1,16 @@
 package profiles
 
 import (
-	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
-
-// A binary is what the loader reads from an ELF file to find the next one.
-type binary struct {
-	path           string
-	machine        elf.Machine
-	interpreter    string
-	needed         []string
-	rpath, runpath []string
-}
 
 // codeGrants lists a program, its loader and its libraries. It searches as
 // glibc's loader does, but runs nothing: the program is not trusted.
@@ -29,8 +19,8 @@ func codeGrants(executable string) ([]Grant, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is no ELF program (for a script, run its interpreter): %w", executable, err)
 	}
-	cache, err := os.ReadFile("/etc/ld.so.cache")
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	cache, err := loaderCache()
+	if err != nil {
 		return nil, err
 	}
 	grants := []Grant{{executable, Execute, "The program"}}
@@ -47,7 +37,7 @@ func codeGrants(executable string) ([]Grant, error) {
 				continue
 			}
 			found[name] = true
-			libraries := queue[0].find(name, cache)
+			libraries := queue[0].find(name, cache[name])
 			if len(libraries) == 0 {
 				return nil, fmt.Errorf("%s needs %s, which was not found", queue[0].path, name)
 			}
@@ -63,7 +53,7 @@ func codeGrants(executable string) ([]Grant, error) {
 
 // find gives the library that b means by name. The cache may list a build for
 // each generation of processor; the loader picks among those.
-func (b *binary) find(name string, cache []byte) []*binary {
+func (b *binary) find(name string, cached []string) []*binary {
 	own := b.runpath
 	if len(own) == 0 {
 		own = b.rpath
@@ -71,7 +61,7 @@ func (b *binary) find(name string, cache []byte) []*binary {
 	if libraries := b.loadable(within(own, name)); len(libraries) > 0 {
 		return libraries[:1]
 	}
-	if libraries := b.loadable(cachedPaths(cache, name)); len(libraries) > 0 {
+	if libraries := b.loadable(cached); len(libraries) > 0 {
 		return libraries
 	}
 	multiarch := map[elf.Machine]string{elf.EM_X86_64: "x86_64-linux-gnu", elf.EM_AARCH64: "aarch64-linux-gnu"}[b.machine]
@@ -98,52 +88,22 @@ func (b *binary) loadable(paths []string) (libraries []*binary) {
 	return libraries
 }
 
-// cachedPaths searches the NUL-separated strings of ld.so.cache, which are the
-// same in each of its formats.
-func cachedPaths(cache []byte, name string) (paths []string) {
-	suffix := []byte("/" + name + "\x00")
-	for {
-		before, after, found := bytes.Cut(cache, suffix)
-		if !found {
-			return paths
-		}
-		paths = append(paths, string(before[bytes.LastIndexByte(before, 0)+1:])+"/"+name)
-		cache = after
+var loaderCache = sync.OnceValues(func() (map[string][]string, error) {
+	cache, err := os.ReadFile("/etc/ld.so.cache")
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
 	}
-}
+	return indexCache(string(cache)), err
+})
 
-func readBinary(path string) (*binary, error) {
-	file, err := elf.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if file.Class != elf.ELFCLASS64 || (file.Type != elf.ET_EXEC && file.Type != elf.ET_DYN) {
-		return nil, errors.New("it is not 64-bit code")
-	}
-	b := &binary{path: path, machine: file.Machine}
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_INTERP {
-			name, err := io.ReadAll(segment.Open())
-			if err != nil {
-				return nil, err
-			}
-			b.interpreter = filepath.Join("/", strings.TrimRight(string(name), "\x00"))
+// indexCache finds the paths among the NUL-separated strings of ld.so.cache, which
+// are the same in each of its formats, and gives them by their last part.
+func indexCache(cache string) map[string][]string {
+	paths := map[string][]string{}
+	for path := range strings.SplitSeq(cache, "\x00") {
+		if filepath.IsAbs(path) {
+			paths[filepath.Base(path)] = append(paths[filepath.Base(path)], path)
 		}
 	}
-	needed, neededErr := file.DynString(elf.DT_NEEDED)
-	rpath, rpathErr := file.DynString(elf.DT_RPATH)
-	runpath, runpathErr := file.DynString(elf.DT_RUNPATH)
-	b.needed, b.rpath, b.runpath = needed, searchPath(rpath, path), searchPath(runpath, path)
-	return b, errors.Join(neededErr, rpathErr, runpathErr)
-}
-
-func searchPath(entries []string, owner string) (directories []string) {
-	origin := strings.NewReplacer("$ORIGIN", filepath.Dir(owner), "${ORIGIN}", filepath.Dir(owner))
-	for _, directory := range filepath.SplitList(strings.Join(entries, ":")) {
-		if directory = origin.Replace(directory); filepath.IsAbs(directory) {
-			directories = append(directories, directory)
-		}
-	}
-	return directories
+	return paths
 }

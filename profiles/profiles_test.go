@@ -166,13 +166,30 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func FuzzCachedPaths(f *testing.F) {
-	f.Add([]byte("\x00libz.so\x00/a/libz.so\x00/b/libz.so\x00/c/libz.so.1\x00"), "libz.so")
-	f.Fuzz(func(t *testing.T, cache []byte, name string) {
-		for _, path := range cachedPaths(cache, name) {
-			if !strings.HasSuffix(path, "/"+name) || !bytes.Contains(cache, []byte(path+"\x00")) {
-				t.Errorf("made up %q", path)
+func FuzzIndexCache(f *testing.F) {
+	f.Add("\x00libz.so\x00/a/libz.so\x00/b/libz.so\x00/c/libz.so.1\x00")
+	f.Fuzz(func(t *testing.T, cache string) {
+		for name, paths := range indexCache(cache) {
+			if slices.ContainsFunc(paths, func(path string) bool { return filepath.Base(path) != name || !strings.Contains(cache, path) }) {
+				t.Errorf("made up %q", paths)
 			}
+		}
+	})
+}
+
+func FuzzParseBinary(f *testing.F) {
+	program, err := os.ReadFile("/bin/true")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(program)
+	f.Fuzz(func(t *testing.T, file []byte) {
+		b, err := parseBinary("/bin/program", bytes.NewReader(file))
+		if err != nil {
+			return
+		}
+		if !bytes.HasPrefix(file, []byte("\x7fELF")) || slices.ContainsFunc(b.needed, func(name string) bool { return !bytes.Contains(file, []byte(name+"\x00")) }) {
+			t.Errorf("made up %+v", b)
 		}
 	})
 }

@@ -65,7 +65,7 @@ func retry(call func() error) error {
 
 // readOutput hands consume at most limit bytes, and stops a child that writes more.
 func (c *child) readOutput(pipe *os.File, limit uint64, consume func(io.Reader)) {
-	bounded := io.LimitReader(pipe, int64(limit))
+	bounded := io.LimitReader(&unhurried{pipe: pipe}, int64(limit))
 	if consume != nil {
 		consume(bounded)
 	}
@@ -73,4 +73,23 @@ func (c *child) readOutput(pipe *os.File, limit uint64, consume func(io.Reader))
 	if _, err := pipe.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		c.stop(Result{Ending: LimitExceeded, Limit: OutputLimit})
 	}
+}
+
+// unhurried lets output gather after two short reads. A program that writes line by
+// line would otherwise spend more time waking its reader than working.
+type unhurried struct {
+	pipe  *os.File
+	short int
+}
+
+func (u *unhurried) Read(buffer []byte) (int, error) {
+	if u.short >= 2 {
+		// Asking for no event still returns at once when the program has gone.
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(u.pipe.Fd())}}, 1)
+	}
+	count, err := u.pipe.Read(buffer)
+	if u.short++; count >= min(len(buffer), 1024) {
+		u.short = 0
+	}
+	return count, err
 }

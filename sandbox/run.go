@@ -127,7 +127,8 @@ func connect(ours, theirs *channels) error {
 		if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 			return os.NewSyscallError("pipe2", err)
 		}
-		err := unix.SetNonblock(pipe[ourEnd], true) // Only ours joins Go's poller.
+		// Outputs stay out of Go's poller, which would be woken for each line.
+		err := unix.SetNonblock(pipe[ourEnd], stream == stdin)
 		ours[stream], theirs[stream] = os.NewFile(uintptr(pipe[ourEnd]), "pipe"), os.NewFile(uintptr(pipe[1-ourEnd]), "pipe")
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
@@ -32,6 +33,9 @@ type Options struct {
 	// Preview asks for a contact sheet. The pages of a file that is refused
 	// only for active content are then rendered too.
 	Preview bool
+	// Crowded says that other files keep the cores busy, so that sharing this
+	// one's pages among them would only add work. It changes no outcome.
+	Crowded bool
 }
 
 // An Inspector inspects files, any number at once.
@@ -39,10 +43,12 @@ type Inspector struct {
 	box                     *sandbox.Sandbox
 	processes               int
 	qpdf, pdfinfo, pdftoppm *tool
+	// headStart is held by the one rendering whose first share runs without a slot.
+	headStart sync.Mutex
 }
 
-// NewInspector gives an inspector that runs at most that many tools at a time.
-// It looks for each tool on PATH when it first needs it.
+// NewInspector gives an inspector that runs that many tools at a time, and if that is
+// above 1, one pdftoppm more. It looks for each tool on PATH when it first needs it.
 func NewInspector(box *sandbox.Sandbox, processes int) *Inspector {
 	processes = max(processes, 1)
 	slots := semaphore.NewWeighted(int64(processes))
@@ -98,21 +104,48 @@ func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
 	if err := j.refuseOnSight(); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, Deadline)
-	defer cancel()
+	ctx, stop := context.WithTimeout(ctx, Deadline)
+	defer stop()
 
-	started := time.Now()
 	var first structure
 	var second opinion
-	err = together(ctx,
-		func(ctx context.Context) (err error) { first, err = j.readStructure(ctx); return err },
-		func(ctx context.Context) (err error) { second, err = j.askPdfinfo(ctx); return err },
+	var byQpdf, byPdfinfo int64
+	started, pages := time.Now(), &rendering{inspection: j, counted: make(chan struct{})}
+	count := func() (_ int, err error) {
+		second, err = j.askPdfinfo(ctx)
+		byPdfinfo = millisecondsSince(started)
+		return j.worthRendering(second), err
+	}
+	err = together(stop,
+		func() error { return pages.run(ctx, stop, count) },
+		func() (err error) {
+			first, err = j.readStructure(ctx)
+			byQpdf = millisecondsSince(started)
+			return err
+		},
 	)
-	j.report.Durations.Structure = millisecondsSince(started)
+	j.report.Durations.Structure = max(byQpdf, byPdfinfo)
+	j.report.Durations.Render = millisecondsSince(started) - j.report.Durations.Structure
 	if err != nil {
 		return err
 	}
+	renderable, refusal := j.judge(first, second)
+	if !renderable {
+		return refusal
+	}
+	return worst(refusal, pages.judge())
+}
 
+// worthRendering gives the pages, or 0 if pdfinfo's answer alone rules out a pass and a preview.
+func (j *inspection) worthRendering(said opinion) int {
+	if said.encrypted || said.pages > j.options.MaxPages || (len(said.active.list()) > 0 && !j.options.Preview) {
+		return 0
+	}
+	return said.pages
+}
+
+// judge fills in the facts. A file that is refused only for active content is still rendered for a preview.
+func (j *inspection) judge(first structure, second opinion) (renderable bool, refusal error) {
 	j.report.Pages, j.report.PDFVersion = first.pages, first.version
 	j.report.Encrypted = first.encrypted || second.encrypted
 	j.report.ActiveContent = (first.active | second.active).list()
@@ -122,13 +155,13 @@ func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
 	}
 	switch unsound := j.unsound(first, second); {
 	case j.report.Encrypted && first.unreadable:
-		return &failure{Encrypted, "saved with a password: export it without one"}
+		return false, &failure{Encrypted, "saved with a password: export it without one"}
 	case j.report.Encrypted:
-		return &failure{Encrypted, "saved with a permissions password: export it without one"}
-	case unsound != nil || (active != nil && !j.options.Preview):
-		return cmp.Or(active, unsound)
+		return false, &failure{Encrypted, "saved with a permissions password: export it without one"}
+	case unsound != nil:
+		return false, cmp.Or(active, unsound)
 	}
-	return worst(active, j.render(ctx))
+	return active == nil || j.options.Preview, active
 }
 
 // unsound refuses a file that is damaged, of the wrong length, or not the same

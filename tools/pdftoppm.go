@@ -1,124 +1,149 @@
 package tools
 
 import (
+	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
-	"time"
+	"sync"
 )
 
-// A run's share is bounded so that a long or a fine scan stays within one
-// process's CPU limit, whatever the number of cores.
-const (
-	maxPagesPerRun = 32
-	maxBytesPerRun = 1 << 20
-)
+// A rendering draws every page of a file. pdftoppm's exit code says little, so it judges
+// the images, and in a way that depends neither on timing nor on how the pages were shared out.
+//
+// It does not wait for qpdf, whose answer therefore has no say in what is drawn. The first share
+// need not wait for pdfinfo either: until then nobody reads its output, so it stops after
+// page 1. And so that this changes no outcome, page 1 is drawn whatever pdfinfo says.
+type rendering struct {
+	*inspection
+	// counted is closed once pages is set. That stays 0 if pdfinfo's answer refuses the file.
+	counted chan struct{}
+	pages   int
+	sheet   *contactSheet
 
-// A pageRange is the share of one pdftoppm, and how it went.
-type pageRange struct {
-	first, last int
-	rendered    int
-	// blank is the first page of one colour, or 0.
-	blank int
+	mutex sync.Mutex
+	// missing and blank are the pages that did not render, and those of one colour.
+	missing, blank []int
 	// undecodable says that a stream failed to decode, on whichever page.
 	undecodable bool
-	failed      bool
 }
 
-// append adds how the next pages went. As in one process, nothing counts after a failure.
-func (r *pageRange) append(next *pageRange) {
-	if !r.failed {
-		r.rendered += next.rendered
-		r.blank, r.undecodable, r.failed = cmp.Or(r.blank, next.blank), r.undecodable || next.undecodable, next.failed
-	}
-}
+var errUnwanted = errors.New("the other pages are not wanted")
 
-func splitPages(pages, fileSize, processes int) []*pageRange {
-	count := min(pages, max(processes, (pages+maxPagesPerRun-1)/maxPagesPerRun, fileSize/maxBytesPerRun+1))
-	ranges := make([]*pageRange, count)
-	for i := range ranges {
-		ranges[i] = &pageRange{first: i*pages/count + 1, last: (i + 1) * pages / count}
+// run draws as many pages as count gives. It fails only as a task of [together] may.
+func (r *rendering) run(ctx context.Context, stop func(), count func() (int, error)) error {
+	cores := r.processes
+	if r.options.Crowded {
+		cores = 1
 	}
-	return ranges
-}
-
-// render draws every page. pdftoppm's exit code says little, so it judges the
-// images, and in a way that does not depend on how the pages were shared out.
-func (j *inspection) render(ctx context.Context) error {
-	defer func(started time.Time) { j.report.Durations.Render = millisecondsSince(started) }(time.Now())
-	var sheet *contactSheet
-	if j.options.Preview {
-		sheet = newContactSheet(j.report.Pages)
+	early := cores > 1 && r.headStart.TryLock()
+	if early {
+		defer r.headStart.Unlock()
 	}
-	ranges := splitPages(j.report.Pages, j.size, j.processes)
-	var tasks []func(context.Context) error
-	for _, pages := range ranges {
-		tasks = append(tasks, func(ctx context.Context) error { return j.renderRange(ctx, pages, sheet) })
-	}
-	if err := together(ctx, tasks...); err != nil {
+	first := firstShare(r.size, cores)
+	drawFirst := func() error {
+		if !early {
+			<-r.counted // Or it might keep the slot that pdfinfo needs.
+		}
+		err := r.draw(ctx, first, early)
+		if <-r.counted; r.pages == 0 && (errors.Is(err, errUnwanted) || errors.Is(err, errCarriedOn)) {
+			return nil
+		}
 		return err
 	}
+	drawOthers := func() (err error) {
+		if r.pages, err = count(); r.pages > 0 && r.options.Preview {
+			r.sheet = newContactSheet(r.pages)
+		}
+		close(r.counted)
+		tasks := []func() error{func() error { return err }}
+		for _, other := range otherShares(first, r.pages, r.size, cores) {
+			tasks = append(tasks, func() error { return r.draw(ctx, other, false) })
+		}
+		return together(stop, tasks...)
+	}
+	return together(stop, drawFirst, drawOthers)
+}
 
-	var all pageRange
-	for _, pages := range ranges {
-		all.append(pages)
-	}
-	j.report.RenderedPages = all.rendered
+// judge is for a file whose pages both parsers have counted.
+func (r *rendering) judge() error {
+	r.report.RenderedPages = slices.Min(append(r.missing, r.pages+1)) - 1
 	switch {
-	case all.failed:
-		return &failure{RenderFailed, fmt.Sprintf("page %d does not render: export it again", min(all.rendered+1, j.report.Pages))}
-	case all.blank != 0 && all.undecodable:
-		return &failure{RenderFailed, fmt.Sprintf("page %d is blank, and some content cannot be decoded: export it again", all.blank)}
+	case r.pages != r.report.Pages:
+		return errors.New("the pages were not rendered")
+	case len(r.missing) > 0:
+		return &failure{RenderFailed, fmt.Sprintf("page %d does not render: export it again", slices.Min(r.missing))}
+	case len(r.blank) > 0 && r.undecodable:
+		return &failure{RenderFailed, fmt.Sprintf("page %d is blank, and some content cannot be decoded: export it again", slices.Min(r.blank))}
 	}
-	if sheet != nil {
-		j.report.Preview = sheet.RGBA
+	if r.sheet != nil {
+		r.report.Preview = r.sheet.RGBA
 	}
 	return nil
 }
 
-func (j *inspection) renderRange(ctx context.Context, pages *pageRange, sheet *contactSheet) error {
-	wanted, complete := pages.last-pages.first+1, false
-	code, err := j.pdftoppm.run(ctx, invocation{
-		input: j.input,
-		args: []string{
-			"-scale-to", strconv.Itoa(pageSide), "-f", strconv.Itoa(pages.first), "-l", strconv.Itoa(pages.last), inputName,
-		},
+func (r *rendering) draw(ctx context.Context, pages share, extra bool) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var drawn, blank []int
+	complete, undecodable := false, false
+	code, err := r.pdftoppm.run(ctx, invocation{
+		input: r.input, extra: extra,
+		args:  slices.Concat([]string{"-scale-to", strconv.Itoa(pageSide)}, pages.arguments(), []string{inputName}),
 		codes: popplerCodes,
 		stdout: func(untrusted io.Reader) {
-			complete = readPages(untrusted, wanted, func(image pageImage) {
-				number := pages.first + pages.rendered
-				pages.rendered++
-				if pages.blank == 0 && image.isBlank() {
-					pages.blank = number
+			images := bufio.NewReaderSize(untrusted, pixelBuffer)
+			if _, err := images.Peek(1); err != nil {
+				return
+			}
+			if <-r.counted; r.pages == 0 {
+				stop(errUnwanted)
+				return
+			}
+			wanted := pages.within(r.pages)
+			complete = readPages(images, len(wanted), r.sheet != nil, func(image pageImage) {
+				number := wanted[len(drawn)]
+				if drawn = append(drawn, number); image.blank {
+					blank = append(blank, number)
 				}
-				if sheet != nil {
-					sheet.draw(number, image)
+				if r.sheet != nil {
+					r.sheet.draw(number, image)
 				}
 			})
 		},
-		stderr: func(line []byte) { pages.undecodable = pages.undecodable || reportsFailedDecoding(line) },
+		stderr: func(line []byte) { undecodable = undecodable || reportsFailedDecoding(line) },
 	})
-	pages.failed = code != 0 || !complete
-	if errors.Is(err, errCarriedOn) && wanted > 1 {
-		return j.renderSingly(ctx, pages, sheet)
+	<-r.counted
+	wanted := pages.within(r.pages)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return context.Cause(ctx)
+	case errors.Is(err, errCarriedOn) && len(wanted) > 1:
+		return r.drawSingly(ctx, wanted)
+	case err != nil || r.pages == 0:
+		return err
 	}
-	return err
+
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.blank, r.undecodable = append(r.blank, blank...), r.undecodable || undecodable
+	if code != 0 || !complete {
+		r.missing = append(r.missing, wanted[min(len(drawn), len(wanted)-1)])
+	}
+	return nil
 }
 
-// renderSingly starts over with a process for each page. Poppler keeps its glyph
+// drawSingly starts over with a process for each page. Poppler keeps its glyph
 // caches from page to page, and on a few tiny pages they fill the address space.
-func (j *inspection) renderSingly(ctx context.Context, pages *pageRange, sheet *contactSheet) error {
-	*pages = pageRange{first: pages.first, last: pages.last}
-	for number := pages.first; number <= pages.last && !pages.failed; number++ {
-		page := pageRange{first: number, last: number}
-		if err := j.renderRange(ctx, &page, sheet); err != nil {
+func (r *rendering) drawSingly(ctx context.Context, numbers []int) error {
+	for _, number := range numbers {
+		if err := r.draw(ctx, share{number, number, 1}, false); err != nil {
 			return err
 		}
-		pages.append(&page)
 	}
 	return nil
 }

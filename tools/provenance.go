@@ -22,8 +22,6 @@ type Provenance struct {
 // versionTime is ample for a tool that only has to load.
 const versionTime = 2 * time.Second
 
-var versionLine = regexp.MustCompile(`^\w+ version ([0-9][0-9A-Za-z.+~_-]{0,63})$`)
-
 // Provenance asks each tool, in its sandbox, for its version. It fails if one is
 // missing or cannot start. One that gives no version has "unknown".
 func (i *Inspector) Provenance(ctx context.Context) (_ Provenance, err error) {
@@ -34,6 +32,7 @@ func (i *Inspector) Provenance(ctx context.Context) (_ Provenance, err error) {
 	}
 	defer func() { err = errors.Join(err, nothing.Close()) }()
 
+	versionLine := regexp.MustCompile(`^\w+ version ([0-9][0-9A-Za-z.+~_-]{0,63})$`)
 	for tool, flag := range map[*tool]string{i.qpdf: "--version", i.pdfinfo: "-v", i.pdftoppm: "-v"} {
 		profile, err := profiles.Load(tool.name)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -83,16 +84,20 @@ func TestUnsafeLinks(t *testing.T) {
 
 func TestPagesAreSharedOutWhole(t *testing.T) {
 	for pages := 1; pages <= 200; pages++ {
-		for _, processes := range []int{1, 2, 7, 64} {
-			next, ranges := 1, splitPages(pages, 4<<20, processes)
-			for _, share := range ranges {
-				if share.first != next || share.last < share.first || share.last-share.first >= maxPagesPerRun {
-					t.Fatalf("%d pages, %d processes: %+v", pages, processes, share)
+		for _, cores := range []int{1, 2, 3, 7, 64} {
+			for _, size := range []int{1000, 2<<20 - 1, 8 << 20} {
+				first := firstShare(size, cores)
+				shares := append(otherShares(first, pages, size, cores), first)
+				var all []int
+				for _, share := range shares {
+					own := share.within(pages)
+					if all = append(all, own...); len(own) == 0 || len(own) > maxPagesPerRun || (len(own)-1)*size/pages > maxBytesPerRun {
+						t.Fatalf("%d pages, %d cores, %d bytes: %+v", pages, cores, size, share)
+					}
 				}
-				next = share.last + 1
-			}
-			if next != pages+1 || len(ranges) < min(pages, max(processes, 4)) {
-				t.Fatalf("%d pages, %d processes: %d shares up to %d", pages, processes, len(ranges), next-1)
+				if slices.Sort(all); !slices.Equal(all, share{1, pages, 1}.within(pages)) || len(shares) < min(pages, cores) {
+					t.Fatalf("%d pages, %d cores, %d bytes: %+v", pages, cores, size, shares)
+				}
 			}
 		}
 	}
@@ -165,13 +170,15 @@ func FuzzReadPages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, output []byte, wanted uint8) {
 		var again []byte
 		count := 0
-		complete := readPages(bytes.NewReader(output), int(wanted), func(page pageImage) {
+		complete := readPages(iotest.HalfReader(bytes.NewReader(output)), int(wanted), true, func(page pageImage) {
 			count++
 			again = append(fmt.Appendf(again, "P6\n%d %d\n255\n", page.width, page.height), page.rgb...)
 			if longer := max(page.width, page.height); longer < pageSide || longer > pageSide+1 {
 				t.Errorf("accepted %d by %d", page.width, page.height)
 			}
-			page.isBlank()
+			if page.blank != bytes.Equal(page.rgb[3:], page.rgb[:len(page.rgb)-3]) {
+				t.Error("blank is ", page.blank)
+			}
 			newContactSheet(1).draw(1, page)
 		})
 		if !bytes.HasPrefix(output, again) || complete != (count == int(wanted) && len(again) == len(output)) {

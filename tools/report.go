@@ -108,6 +108,7 @@ type Report struct {
 type Durations struct {
 	// Structure is the time of qpdf and pdfinfo, which run side by side.
 	Structure int64 `json:"structureMs"`
+	// Render is what pdftoppm takes after that.
 	Render    int64 `json:"renderMs"`
 	Total     int64 `json:"totalMs"`
 }

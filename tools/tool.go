@@ -41,6 +41,8 @@ func newTool(box *sandbox.Sandbox, slots *semaphore.Weighted, name, debianPackag
 type invocation struct {
 	input *sandbox.Input
 	args  []string
+	// extra runs it without waiting for a slot.
+	extra bool
 	// codes are those with which the tool answers for a file, good or bad.
 	codes  []int
 	stdout func(untrusted io.Reader)
@@ -57,10 +59,12 @@ func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := t.slots.Acquire(ctx, 1); err != nil {
-		return 0, err
+	if !call.extra {
+		if err := t.slots.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer t.slots.Release(1)
 	}
-	defer t.slots.Release(1)
 
 	starved := false
 	result, err := program.Run(ctx, sandbox.Command{
@@ -130,21 +134,20 @@ func containsAny(line []byte, phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return bytes.Contains(line, []byte(phrase)) })
 }
 
-// together runs tasks side by side. The first to fail stops the others, so a
-// task must not fail for what is merely the file's fault: the outcome would
-// depend on timing.
-func together(ctx context.Context, tasks ...func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// together runs tasks side by side. The first to fail calls stop, so a task must
+// not fail for what is merely the file's fault: the outcome would depend on timing.
+func together(stop func(), tasks ...func() error) error {
 	errs := make([]error, len(tasks))
-	var running sync.WaitGroup
-	for i, task := range tasks {
-		running.Go(func() {
-			if errs[i] = task(ctx); errs[i] != nil {
-				cancel()
-			}
-		})
+	do := func(i int) {
+		if errs[i] = tasks[i](); errs[i] != nil {
+			stop()
+		}
 	}
+	var running sync.WaitGroup
+	for i := 1; i < len(tasks); i++ {
+		running.Go(func() { do(i) })
+	}
+	do(0) // So it is the first to start.
 	running.Wait()
 	return worst(errs...)
 }

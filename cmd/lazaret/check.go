@@ -76,7 +76,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 		for range c.Jobs {
 			workers.Go(func() {
 				for i := range queue {
-					result, err := c.check(ctx, inspector, files[i])
+					result, err := c.check(ctx, inspector, files[i], len(files)-i > c.Jobs)
 					if err != nil {
 						return
 					}
@@ -89,7 +89,7 @@ func (c *checkCommand) Run(ctx context.Context) error {
 }
 
 // check fails only when ctx is cancelled.
-func (c *checkCommand) check(ctx context.Context, inspector *tools.Inspector, file candidate) (*checked, error) {
+func (c *checkCommand) check(ctx context.Context, inspector *tools.Inspector, file candidate, crowded bool) (*checked, error) {
 	result := &checked{File: file.path}
 	content, err := file.open(ctx)
 	if err != nil {
@@ -97,7 +97,7 @@ func (c *checkCommand) check(ctx context.Context, inspector *tools.Inspector, fi
 		return result, ctx.Err()
 	}
 	defer content.Close()
-	options := tools.Options{MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, Preview: c.Preview != ""}
+	options := tools.Options{MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, Preview: c.Preview != "", Crowded: crowded}
 	if result.Report, err = inspector.Inspect(ctx, content, options); err != nil {
 		return nil, err
 	}

@@ -2,7 +2,7 @@
 // See "lazaret --help" and docs/commands.md.
 package main
 
-import "C" // For threads.c.
+import "C" // For start.c.
 
 import (
 	"context"
@@ -24,14 +24,19 @@ import (
 )
 
 type commandLine struct {
-	Check     checkCommand     `cmd:"" help:"Check PDFs: their structure, active content, and that every page renders."`
-	Supervise superviseCommand `cmd:"" help:"Lease jobs from lazaret-api and do them, as a container's PID 1."`
-	Run       runCommand       `cmd:"" help:"Run any program under a profile."`
-	Selftest  selftestCommand  `cmd:"" help:"Prove the sandbox's walls on this host."`
-	Profile   profileCommand   `cmd:"" help:"Show, compare and lint profiles."`
-
 	Version kong.VersionFlag `help:"Print the version."`
 }
+
+var (
+	commandNames = []string{"check", "supervise", "run", "selftest", "profile"}
+	commands     = []kong.Option{
+		kong.DynamicCommand("check", "Check PDFs: their structure, active content, and that every page renders.", "", &checkCommand{}),
+		kong.DynamicCommand("supervise", "Lease jobs from lazaret-api and do them, as a container's PID 1.", "", &superviseCommand{}),
+		kong.DynamicCommand("run", "Run any program under a profile.", "", &runCommand{}),
+		kong.DynamicCommand("selftest", "Prove the sandbox's walls on this host.", "", &selftestCommand{}),
+		kong.DynamicCommand("profile", "Show, compare and lint profiles.", "", &profileCommand{}),
+	}
+)
 
 // sandboxFlags belong to every command that confines a program.
 type sandboxFlags struct {
@@ -75,7 +80,14 @@ func lazaret(args []string) exitCode {
 		taken.err = errors.New("supervise must be the first argument")
 	}
 	hostname, _ := os.Hostname() // If it is empty, supervise says what an id must be.
-	parser := kong.Must(&commandLine{}, kong.Name("lazaret"),
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	offered, help := commands, "lazaret --help"
+	if i := slices.Index(commandNames, args[0]); i >= 0 { // Setting up the others would slow a short check.
+		offered, help = commands[i:i+1], "lazaret "+args[0]+" --help"
+	}
+	parser := kong.Must(&commandLine{}, append(slices.Clone(offered), kong.Name("lazaret"),
 		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."),
 		kong.Vars{
 			"hostname":  hostname,
@@ -85,20 +97,13 @@ func lazaret(args []string) exitCode {
 			"cores":     strconv.Itoa(min(runtime.GOMAXPROCS(0), maxJobs)),
 			"max_bytes": strconv.Itoa(tools.DefaultMaxBytes),
 			"max_pages": strconv.Itoa(tools.DefaultMaxPages),
-		})
-	if len(args) == 0 {
-		args = []string{"--help"}
-	}
+		})...)
 	onError := exitTrouble
 	if args[0] == "run" {
 		onError = exitNoSandbox
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		help := "lazaret --help"
-		if slices.ContainsFunc(parser.Model.Children, func(node *kong.Node) bool { return node.Name == args[0] }) {
-			help = "lazaret " + args[0] + " --help"
-		}
 		complain(err, "see "+help)
 		return onError
 	}

@@ -1,12 +1,12 @@
-// Where no thread can start, Go's runtime aborts before main, with a page of registers.
-// That is so in gVisor with --oci-seccomp: it answers clone3 with EPERM, where the profile
-// says ENOSYS, and so glibc does not fall back to clone. This says what to change instead.
+// What has to be done before Go's runtime starts. These constructors come after those of
+// the stub and the probe, which do not return.
 
 #define _GNU_SOURCE
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,7 +15,9 @@
 
 static void *nothing(void *unused) { return NULL; }
 
-// After the constructors of the stub and the probe, which do not return.
+// Where no thread can start, Go's runtime aborts before main, with a page of registers.
+// That is so in gVisor with --oci-seccomp: it answers clone3 with EPERM, where the profile
+// says ENOSYS, and so glibc does not fall back to clone. This says what to change instead.
 __attribute__((constructor(200))) static void refuse_without_threads(int argc, char **argv) {
 	pthread_t thread;
 	if (syscall(SYS_clone3, NULL, 0) >= 0 || errno != EPERM) return;
@@ -31,3 +33,7 @@ __attribute__((constructor(200))) static void refuse_without_threads(int argc, c
 	fputs("error: " ERROR "\nhint: " HINT "\n", stderr);
 	_exit(strcmp(command, "run") == 0 ? 125 : 2);
 }
+
+// While goroutines wait for the tools, Go's monitor thread wakes every 20 microseconds, which
+// takes a twentieth of the cores from them. Only a thread's creator can set its slack.
+__attribute__((constructor(201))) static void let_timers_be_late(void) { prctl(PR_SET_TIMERSLACK, 1000000, 0, 0, 0); }

@@ -1,0 +1,96 @@
+package profiles
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"debug/elf"
+	byteorder "encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxTableBytes bounds each table and name, at several times what the largest programs have.
+const maxTableBytes = 64 << 10
+
+// A binary is what the loader reads from an ELF file to find the next one.
+type binary struct {
+	path           string
+	machine        elf.Machine
+	interpreter    string
+	needed         []string
+	rpath, runpath []string
+}
+
+func readBinary(path string) (*binary, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0) // It may be a named pipe.
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return parseBinary(path, file)
+}
+
+// parseBinary reads only what the loader does. debug/elf would read each library's
+// symbol names too, which takes longer than checking a small PDF.
+func parseBinary(path string, file io.ReaderAt) (*binary, error) {
+	from := func(offset uint64) io.Reader { return io.NewSectionReader(file, int64(offset), maxTableBytes) }
+	var header elf.Header64
+	err := byteorder.Read(from(0), byteorder.LittleEndian, &header)
+	kind, littleEndian64 := elf.Type(header.Type), bytes.HasPrefix(header.Ident[:], []byte(elf.ELFMAG+"\x02\x01"))
+	if err != nil || !littleEndian64 || (kind != elf.ET_EXEC && kind != elf.ET_DYN) {
+		return nil, errors.New("it is not 64-bit code")
+	}
+	segments := make([]elf.Prog64, header.Phnum)
+	err = byteorder.Read(from(header.Phoff), byteorder.LittleEndian, segments)
+
+	text := func(offset uint64) string {
+		found, cutShort := bufio.NewReaderSize(from(offset), 64).ReadString(0)
+		err = cmp.Or(err, cutShort)
+		return strings.TrimSuffix(found, "\x00")
+	}
+	b, entries := &binary{path: path, machine: elf.Machine(header.Machine)}, []elf.Dyn64(nil)
+	for _, segment := range segments {
+		if elf.ProgType(segment.Type) == elf.PT_INTERP {
+			b.interpreter = filepath.Join("/", text(segment.Off))
+		} else if elf.ProgType(segment.Type) == elf.PT_DYNAMIC && entries == nil {
+			entries = make([]elf.Dyn64, min(segment.Filesz, maxTableBytes)/16)
+			err = cmp.Or(err, byteorder.Read(from(segment.Off), byteorder.LittleEndian, entries))
+		}
+	}
+	var names uint64
+	for _, entry := range entries {
+		for _, loaded := range segments {
+			if elf.DynTag(entry.Tag) == elf.DT_STRTAB && elf.ProgType(loaded.Type) == elf.PT_LOAD && entry.Val-loaded.Vaddr < loaded.Filesz {
+				names = loaded.Off + entry.Val - loaded.Vaddr
+			}
+		}
+	}
+	for _, entry := range entries {
+		switch elf.DynTag(entry.Tag) {
+		case elf.DT_NEEDED:
+			b.needed = append(b.needed, text(names+entry.Val))
+		case elf.DT_RPATH:
+			b.rpath = searchPath(text(names+entry.Val), path)
+		case elf.DT_RUNPATH:
+			b.runpath = searchPath(text(names+entry.Val), path)
+		default:
+		}
+	}
+	return b, err
+}
+
+func searchPath(list, owner string) (directories []string) {
+	origin := strings.NewReplacer("$ORIGIN", filepath.Dir(owner), "${ORIGIN}", filepath.Dir(owner))
+	for _, directory := range filepath.SplitList(list) {
+		if directory = origin.Replace(directory); filepath.IsAbs(directory) {
+			directories = append(directories, directory)
+		}
+	}
+	return directories
+}
