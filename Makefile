@@ -4,7 +4,7 @@ FILES ?=
 CORPUS ?=
 SIGNATURES ?=
 FUZZTIME ?= 20000x
-DEEP ?=
+TEST ?=
 DIST ?= dist
 DEBS ?=
 PUSH ?=
@@ -33,8 +33,10 @@ KUBERNETES := $(TOOLS)/kubernetes-1.34-helm-4
 UNPACKED := $(TOOLS)/debian
 TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prometheus docker-registry))
 DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
+TEST_ENV = CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
+	UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images"
 
-.PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test test-deep fuzz lint bench clean
+.PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools deep-tools test test-deep prove fuzz lint bench clean
 
 build: lazaret
 	CGO_ENABLED=0 go -C api build -trimpath -o ../bin/lazaret-api ./cmd/lazaret-api
@@ -80,17 +82,22 @@ up demo: build stack
 down: stack
 	@bin/stack down
 
-test: $(TEST_UNPACKED)
+test-tools: $(TEST_UNPACKED)
 	@scripts/need $(TEST_PACKAGES)
-	UNPACKED="$(UNPACKED)" go test -timeout 30m ./...
+
+deep-tools: test-tools images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(DEEP_UNPACKED)
+	@scripts/need git qemu-system-x86 cpio iproute2 nftables
+
+test: test-tools
+	$(TEST_ENV) go test -timeout 30m ./...
 	go -C api test ./...
 
-test-deep: fuzz images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(TEST_UNPACKED) $(DEEP_UNPACKED)
-	@scripts/need $(TEST_PACKAGES) git qemu-system-x86 cpio iproute2 nftables
+test-deep: fuzz deep-tools
 	PATH="$(CONDA_TOOLS)/bin:$$PATH" go test -count=1 ./profiles ./tools
-	CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
-		UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" \
-		go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep$(DEEP)' -v ./tools ./tests ./tests/chart ./tests/cluster
+	$(TEST_ENV) go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep' -v ./tools ./tests ./tests/chart ./tests/cluster
+
+prove: $(if $(findstring TestDeep,$(TEST)),deep-tools,test-tools)
+	@$(TEST_ENV) scripts/prove $(TEST)
 
 fuzz:
 	@scripts/need $(BUILD_PACKAGES)
@@ -106,10 +113,12 @@ lint: $(LINT)
 	done
 	shellcheck .ci/run scripts/* tests/stack/test-signatures
 
-bench:
+bench: $(RUNSC)
 	@scripts/need $(TEST_PACKAGES)
 	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
 	go test -run '^$$' -bench Service -benchtime 200x ./tests
+	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth)' -benchtime 5x ./tests
+	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'CheckMemory|Throughput|GVisor' -benchtime 1x ./tests
 	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/server
 
 clean:

@@ -16,8 +16,8 @@ import (
 // launchRule is the one rule that no profile states. None of these calls uses
 // its sixth argument, and exec wipes the key, so the program cannot make them.
 var launchRule = SyscallRule{
-	Names: []Syscall{"sendmsg", "execve", "exit_group"},
-	When:  []Condition{{Arg: 5, Mask: math.MaxUint64, Value: BlankLaunchKey, text: "arg5 == LAUNCH_KEY"}},
+	Names:  []Syscall{"sendmsg", "execve", "exit_group"},
+	When:   []Condition{{Arg: 5, Mask: math.MaxUint64, Value: BlankLaunchKey, text: "arg5 == LAUNCH_KEY"}},
 	Reason: Reason{Why: "The launch stub reports to its parent and starts the program; the key is random, and gone after exec"},
 }
 

@@ -22,24 +22,39 @@ type cost struct{ wall, cpu time.Duration }
 
 func (c *cost) add(other cost) { c.wall, c.cpu = c.wall+other.wall, c.cpu+other.cpu }
 
+func median(costs []cost) cost {
+	var walls, cpus []time.Duration
+	for _, c := range costs {
+		walls, cpus = append(walls, c.wall), append(cpus, c.cpu)
+	}
+	slices.Sort(walls)
+	slices.Sort(cpus)
+	return cost{walls[len(costs)/2], cpus[len(costs)/2]}
+}
+
 // measure sends the output to /dev/null, which is the cheapest that the tools can be.
 func measure(b *testing.B, words ...string) cost {
 	b.Helper()
 	process, started := exec.CommandContext(b.Context(), words[0], words[1:]...), time.Now()
 	err := process.Run()
 	wall := time.Since(started)
-	if state := process.ProcessState; state == nil || !state.Exited() || (err != nil && words[0] == lazaret) {
+	if state := process.ProcessState; state == nil || !state.Exited() || (err != nil && slices.Contains(words, lazaret)) {
 		b.Fatal(words, err)
 	}
 	return cost{wall, process.ProcessState.UserTime() + process.ProcessState.SystemTime()}
 }
 
-// unconfined is the baseline: the three tools in sequence, under the same resource limits.
+// The baseline is the three tools in sequence, unconfined, under the same resource limits.
+const limited = "prlimit --as=536870912 --cpu=15 --fsize=10485760 --nofile=64 --core=0 "
+
+var baselineCommands = []string{
+	limited + "qpdf --json=2 --json-key=qpdf --json-key=pages --json-key=encrypt", limited + "pdfinfo", limited + "pdftoppm -scale-to 512",
+}
+
 func unconfined(b *testing.B, file string) (sum cost) {
 	b.Helper()
-	limits := []string{"prlimit", "--as=536870912", "--cpu=15", "--fsize=10485760", "--nofile=64", "--core=0"}
-	for _, tool := range []string{"qpdf --json=2 --json-key=qpdf --json-key=pages --json-key=encrypt", "pdfinfo", "pdftoppm -scale-to 512"} {
-		sum.add(measure(b, slices.Concat(limits, strings.Fields(tool), []string{file})...))
+	for _, command := range baselineCommands {
+		sum.add(measure(b, append(strings.Fields(command), file)...))
 	}
 	return sum
 }
@@ -57,29 +72,33 @@ func report(b *testing.B, files int, baseline, ours cost) {
 	b.Helper()
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(files), "files")
-	b.ReportMetric(baseline.wall.Seconds()/float64(b.N), "baseline-s")
-	b.ReportMetric(ours.wall.Seconds()/float64(b.N), "lazaret-s")
+	b.ReportMetric(baseline.wall.Seconds(), "baseline-s")
+	b.ReportMetric(ours.wall.Seconds(), "lazaret-s")
 	b.ReportMetric(float64(ours.wall)/float64(baseline.wall), "wall/baseline")
 	b.ReportMetric(float64(ours.cpu)/float64(baseline.cpu), "cpu/baseline")
 }
 
 // The two take turns, file by file, so that a change in the machine's speed hits both.
+// The totals are of each file's median.
 func BenchmarkCheckEach(b *testing.B) {
 	for _, pages := range []struct {
 		name        string
 		least, most int
 	}{{"1 page", 1, 1}, {"2 to 7 pages", 2, 7}, {"8 pages or more", 8, 200}} {
 		b.Run(pages.name, func(b *testing.B) {
-			var baseline, ours cost
 			files := passing(b, pages.least, pages.most)
+			theirs, own := map[string][]cost{}, map[string][]cost{}
 			for b.Loop() {
 				for _, file := range files {
-					theirs, own := unconfined(b, file), measure(b, lazaret, "check", file)
-					if testing.Verbose() {
-						fmt.Printf("%8.1f ms %8.1f ms %8.1f ms of CPU  %s\n", theirs.wall.Seconds()*1e3, own.wall.Seconds()*1e3, own.cpu.Seconds()*1e3, file)
-					}
-					baseline.add(theirs)
-					ours.add(own)
+					theirs[file], own[file] = append(theirs[file], unconfined(b, file)), append(own[file], measure(b, lazaret, "check", file))
+				}
+			}
+			var baseline, ours cost
+			for _, file := range files {
+				baseline.add(median(theirs[file]))
+				ours.add(median(own[file]))
+				if testing.Verbose() {
+					fmt.Printf("%8.1f ms, and %8.1f ms with lazaret: %s\n", median(theirs[file]).wall.Seconds()*1e3, median(own[file]).wall.Seconds()*1e3, file)
 				}
 			}
 			report(b, len(files), baseline, ours)
@@ -88,15 +107,34 @@ func BenchmarkCheckEach(b *testing.B) {
 }
 
 func BenchmarkCheckAll(b *testing.B) {
-	var baseline, ours cost
+	var baseline, ours []cost
 	files := passing(b, 1, 200)
 	for b.Loop() {
+		var sum cost
 		for _, file := range files {
-			baseline.add(unconfined(b, file))
+			sum.add(unconfined(b, file))
 		}
-		ours.add(measure(b, append([]string{lazaret, "check"}, files...)...))
+		baseline, ours = append(baseline, sum), append(ours, measure(b, append([]string{lazaret, "check"}, files...)...))
 	}
-	report(b, len(files), baseline, ours)
+	report(b, len(files), median(baseline), median(ours))
+}
+
+// Each figure in gVisor includes its start, which is reported too.
+func BenchmarkGVisor(b *testing.B) {
+	files := passing(b, 1, 200)
+	check := append([]string{lazaret, "check"}, files...)
+	loop := append([]string{"sh", "-c", "for file; do " + strings.Join(baselineCommands, ` "$file"; `) + ` "$file"; done >/dev/null 2>&1`, "sh"}, files...)
+	took := map[string][]cost{}
+	for b.Loop() {
+		took["host"] = append(took["host"], measure(b, check...))
+		for name, words := range map[string][]string{"lazaret": check, "baseline": loop, "selftest": {lazaret, "selftest"}, "start": {"true"}} {
+			took[name] = append(took[name], measure(b, append(inGVisor(b), words...)...))
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for name, costs := range took {
+		b.ReportMetric(median(costs).wall.Seconds(), name+"-s")
+	}
 }
 
 func writePDF(b *testing.B, content []byte) string {
@@ -109,18 +147,18 @@ func writePDF(b *testing.B, content []byte) string {
 func BenchmarkCheckGrowth(b *testing.B) {
 	page := testpdf.Stream("", "BT /F1 10 Tf 12 TL 40 760 Td "+strings.Repeat("(The quick brown fox jumps over the lazy dog, and does so again to fill the line.) ' ", 60)+"ET")
 	lengths := []int{20, 50, 100, 200}
-	files, took := map[int]string{}, map[int]time.Duration{}
+	files, took := map[int]string{}, map[int][]cost{}
 	for _, pages := range lengths {
 		files[pages] = writePDF(b, testpdf.PDF{Content: page, ExtraPages: pages - 1}.Bytes())
 	}
 	for b.Loop() {
 		for _, pages := range lengths {
-			took[pages] += measure(b, lazaret, "check", files[pages]).wall
+			took[pages] = append(took[pages], measure(b, lazaret, "check", files[pages]))
 		}
 	}
 	b.ReportMetric(0, "ns/op")
 	for _, pages := range lengths[1:] {
-		b.ReportMetric(float64(took[pages])/float64(took[20]), fmt.Sprint(pages, "/20-pages"))
+		b.ReportMetric(float64(median(took[pages]).wall)/float64(median(took[20]).wall), fmt.Sprint(pages, "/20-pages"))
 	}
 }
 
@@ -151,7 +189,9 @@ func BenchmarkCheckMemory(b *testing.B) {
 		}
 	}
 	small, _ := ownPeak(b, "../samples/report.pdf")
-	b.Log("the largest is for ", where)
+	expanding, verdict := ownPeak(b, writePDF(b, testpdf.Expanding()))
+	b.Log("the largest is for ", where, "; ", verdict)
+	b.ReportMetric(expanding, "expanding-MiB")
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(small, "sample-MiB")
 	b.ReportMetric(largest, "largest-MiB")

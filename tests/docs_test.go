@@ -2,7 +2,10 @@ package tests
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -37,11 +40,32 @@ func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 	sources := run(t, command(t, "grep", "-rh", "--include=*_test.go", "^func Test", "..")).stdout
 	names := regexp.MustCompile(`Test[A-Z]\w+`).FindAllString(string(page), -1)
 	for _, name := range names {
-		if !strings.Contains(sources, "func "+name+"(") {
-			t.Errorf("there is no %s", name)
+		if !strings.Contains(sources, "func "+name+"(") || !regexp.MustCompile("`make prove TEST=[^`]*"+name+`\b`).MatchString(read(t, guide)) {
+			t.Errorf("there is no %s, or the reviewer's guide has no command for it", name)
 		}
 	}
 	if len(names) == 0 {
 		t.Error("it names none")
+	}
+}
+
+const guide = "../docs/reviewing.md"
+
+func TestTheReviewersGuideListsEveryTrustedFileWithItsSize(t *testing.T) {
+	listed := map[string]int{}
+	for _, row := range regexp.MustCompile(`\]\((\.\./\S+)\) \| (\d+) \|`).FindAllStringSubmatch(read(t, guide), -1) {
+		listed[row[1]], _ = strconv.Atoi(row[2])
+	}
+	for _, folder := range []string{"sandbox", "profiles", "supervisor"} {
+		files, _ := filepath.Glob("../" + folder + "/*.*")
+		for _, file := range slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") }) {
+			if lines := strings.Count(read(t, file), "\n"); listed[file] != lines {
+				t.Errorf("%s has %d lines, and the guide says %d", file, lines, listed[file])
+			}
+			delete(listed, file)
+		}
+	}
+	if len(listed) > 0 {
+		t.Error("it also lists ", listed)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
+	"golang.org/x/sync/errgroup"
 )
 
 func medianMilliseconds(times []time.Duration) float64 {
@@ -50,4 +51,46 @@ func BenchmarkService(b *testing.B) {
 	largest := testpdf.PDF{Objects: []string{testpdf.Stream("", strings.Repeat("x", 8<<20-1000))}}.Bytes()
 	s.expect(b, s.propose(b, "largest", largest), "30s", "checked")
 	b.ReportMetric(resident("VmHWM"), "peak-MiB-with-8MiB-file")
+}
+
+// BenchmarkThroughput keeps the queue full with the corpus's passing files, from upload to verdict.
+func BenchmarkThroughput(b *testing.B) {
+	const uploaders = 6
+	var files [][]byte
+	for _, path := range passing(b, 1, 200) {
+		files = append(files, []byte(read(b, path)))
+	}
+	for workers := 1; workers <= 2; workers++ {
+		b.Run(fmt.Sprint(workers, " workers"), func(b *testing.B) {
+			s := serve(b, newStack(b))
+			for worker := range workers {
+				_, err := s.StartSupervisor(fmt.Sprint("worker-", worker), s.api)
+				testkit.Must(b, err)
+			}
+			testkit.Eventually(b, "each has a session", func() bool { return strings.Count(read(b, s.api.Log), "POST /checking/v1/session\"") >= workers })
+			awaitReason(b, s.api, "")
+			sent := 0
+			for b.Loop() {
+				var uploads errgroup.Group
+				uploads.SetLimit(uploaders)
+				for _, file := range files {
+					sent++
+					key := fmt.Sprint(sent)
+					uploads.Go(func() error {
+						proposal, err := s.api.Propose(b.Context(), key, key, file)
+						if err == nil {
+							proposal, err = s.api.Get(b.Context(), proposal.ID, "30s")
+						}
+						if err == nil && proposal.State != "checked" {
+							err = fmt.Errorf("%+v", proposal)
+						}
+						return err
+					})
+				}
+				testkit.Must(b, uploads.Wait())
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(sent)/b.Elapsed().Seconds(), "files/s")
+		})
+	}
 }

@@ -109,8 +109,8 @@ type Durations struct {
 	// Structure is the time of qpdf and pdfinfo, which run side by side.
 	Structure int64 `json:"structureMs"`
 	// Render is what pdftoppm takes after that.
-	Render    int64 `json:"renderMs"`
-	Total     int64 `json:"totalMs"`
+	Render int64 `json:"renderMs"`
+	Total  int64 `json:"totalMs"`
 }
 
 func millisecondsSince(start time.Time) int64 { return time.Since(start).Milliseconds() }

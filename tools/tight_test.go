@@ -56,8 +56,8 @@ type workload struct {
 	run  func(*profiles.Profile) string
 }
 
-func withText(font, shown string) []byte {
-	return testpdf.PDF{Resources: "/Font<</F1<</Type/Font" + font + ">>>>", Content: testpdf.Stream("", "BT /F1 99 Tf 72 600 Td "+shown+" Tj ET")}.Bytes()
+func withText(font string) []byte {
+	return testpdf.PDF{Resources: "/Font<</F1<</Type/Font" + font + ">>>>", Content: testpdf.Stream("", "BT /F1 99 Tf 72 600 Td (Text) Tj ET")}.Bytes()
 }
 
 func files(t *testing.T) map[string][]byte {
@@ -66,13 +66,13 @@ func files(t *testing.T) map[string][]byte {
 	for range 30_000 {
 		many = append(many, "0")
 	}
-	plain := withText("/Subtype/Type1/BaseFont/Helvetica", "(Text)")
+	plain := withText("/Subtype/Type1/BaseFont/Helvetica")
 	return map[string][]byte{
-		"a file with text":         plain,
-		"a serif font":             withText("/Subtype/Type1/BaseFont/Times-Italic", "(Text)"),
-		"a font that nobody has":   withText("/Subtype/TrueType/BaseFont/Nonesuch/FontDescriptor<</Flags 1/FontName/Nonesuch>>", "(Text)"),
-		"Japanese text":            withText("/Subtype/Type0/BaseFont/A/Encoding/90ms-RKSJ-H/DescendantFonts[<</Subtype/CIDFontType0/BaseFont/A/CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)>>>>]", "(Text)"),
-		"an encrypted file":        rewrite(t, plain, "--encrypt", "", "owner", "256", "--"),
+		"a file with text":                 plain,
+		"a serif font":                     withText("/Subtype/Type1/BaseFont/Times-Italic"),
+		"a font that nobody has":           withText("/Subtype/TrueType/BaseFont/Nonesuch/FontDescriptor<</Flags 1/FontName/Nonesuch>>"),
+		"Japanese text":                    withText("/Subtype/Type0/BaseFont/A/Encoding/90ms-RKSJ-H/DescendantFonts[<</Subtype/CIDFontType0/BaseFont/A/CIDSystemInfo<</Registry(Adobe)/Ordering(Japan1)>>>>]"),
+		"an encrypted file":                rewrite(t, plain, "--encrypt", "", "owner", "256", "--"),
 		"a damaged file of 30,000 objects": bytes.Replace(testpdf.PDF{Objects: many}.Bytes(), []byte("startxref"), []byte("lost"), 1),
 	}
 }

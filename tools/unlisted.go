@@ -38,6 +38,7 @@ func findHeaders(file io.Reader) (headers, error) {
 			advance += next + len("obj")
 		}
 		advance += len(bytes.TrimRight(window[advance:], pdfSpace+digits+"ob"))
+		advance = len(window) - len(bytes.TrimLeft(window[advance:], pdfSpace))
 		passed += advance
 		return advance, nil, nil
 	})

@@ -4,6 +4,7 @@ package testpdf
 import (
 	"bytes"
 	"cmp"
+	"compress/zlib"
 	"fmt"
 	"strings"
 )
@@ -57,5 +58,44 @@ func (p PDF) Bytes() []byte {
 	}
 	size := len(objects) + 1
 	fmt.Fprintf(file, "xref\n0 %d\n%strailer\n<</Size %d/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n", size, table, size, file.Len())
+	return file.Bytes()
+}
+
+// Endless draws forms that each draw the next one twice, which would take for ever. It is the
+// content of that page, and the pages before it are ordinary.
+func Endless(page int) PDF {
+	var pdf PDF
+	pdf.Objects = []string{"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents 7 0 R/Resources<</XObject<</F 8 0 R>>>>>>", Stream("", "/F Do")}
+	for next := 9; next < 50; next++ {
+		pdf.Objects = append(pdf.Objects, Stream(fmt.Sprintf("/Subtype/Form/BBox[0 0 9 9]/Resources<</XObject<</F %d 0 R>>>>", next), "/F Do /F Do"))
+	}
+	pdf.Objects = append(pdf.Objects, Stream("/Subtype/Form/BBox[0 0 9 9]", "0 0 9 9 re f"))
+	kids := ""
+	for i := range page - 1 {
+		kids += fmt.Sprintf("%d 0 R ", 6+len(pdf.Objects)+i)
+	}
+	pdf.Tree, pdf.ExtraPages = fmt.Sprintf("/Kids[%s6 0 R]/Count %d", kids, page), page-1
+	return pdf
+}
+
+// Expanding is some 50 KB, and holds an array of 6 million references in a compressed object stream.
+func Expanding() []byte {
+	var packed bytes.Buffer
+	packer := zlib.NewWriter(&packed)
+	fmt.Fprint(packer, "5 0 [", strings.Repeat("1 0 R ", 6_000_000), "]")
+	_ = packer.Close() // It writes to memory.
+
+	file, table := bytes.NewBufferString("%PDF-1.7\n"), "00 00000000 00 "
+	add := func(number int, object string) {
+		table += fmt.Sprintf("01 %08x 00 ", file.Len())
+		fmt.Fprintf(file, "%d 0 obj\n%s\nendobj\n", number, object)
+	}
+	add(1, "<</Type/Catalog/Pages 2 0 R/Junk 5 0 R>>")
+	add(2, "<</Type/Pages/Kids[3 0 R]/Count 1>>")
+	add(3, "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]>>")
+	add(4, Stream("/Type/ObjStm/N 1/First 4/Filter/FlateDecode", packed.String()))
+	start := file.Len()
+	add(6, Stream("/Type/XRef/Size 6/W[1 4 1]/Root 1 0 R/Filter/ASCIIHexDecode", table+"02 00000004 00>"))
+	fmt.Fprintf(file, "startxref\n%d\n%%%%EOF\n", start)
 	return file.Bytes()
 }

@@ -152,8 +152,8 @@ func TestBeyondAgreesWithTryingEveryArgument(t *testing.T) {
 
 func TestLintNamesWhatIsWrong(t *testing.T) {
 	for lines, want := range map[string]string{
-		"call ['dup']":                                      "allow dup: has no why",
-		"call ['socket']; errno = 'EPERM'; why = ' '":       "answer EPERM to socket: has no why",
+		"call ['dup']": "allow dup: has no why",
+		"call ['socket']; errno = 'EPERM'; why = ' '": "answer EPERM to socket: has no why",
 		"read ['/opt']":                                     "read /opt: has no why",
 		"[limits]; cpu_seconds = { max = 1 }":               "cpu_seconds 1: has no why",
 		"[scratch]; writable = true":                        "write $SCRATCH: has no why",

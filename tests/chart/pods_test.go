@@ -119,7 +119,7 @@ func TestDeepTheCheckersAndTheAPIAgree(t *testing.T) {
 			t.Error("the session cap does not follow the replicas")
 		}
 		limits, scratch := checker.Containers[0].Resources.Limits, checker.Volumes[0].EmptyDir.SizeLimit.Value()
-		if limits.Memory().Value() < jobs*512<<20+scratch+maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 2*maxBytes {
+		if limits.Memory().Value() < (jobs+1)*512<<20+scratch+maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 2*maxBytes {
 			t.Errorf("%v and a volume of %d bytes do not cover %d tools", limits, scratch, jobs)
 		}
 		if memory := server.Containers[0].Resources.Limits.Memory(); memory.Value() < 2*2*32*maxBytes {

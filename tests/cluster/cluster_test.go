@@ -207,18 +207,8 @@ func (r *release) shutDownClamd(t *testing.T) {
 	r.check(t, testpdf.PDF{}.Bytes(), "checked")
 }
 
-// endless has forms that each draw the next one twice, so that the real pdftoppm runs out of CPU time.
-func endless() []byte {
-	pdf := testpdf.PDF{Resources: "/XObject<</F 6 0 R>>", Content: testpdf.Stream("", "/F Do")}
-	for next := 7; next < 50; next++ {
-		pdf.Objects = append(pdf.Objects, testpdf.Stream(fmt.Sprintf("/Subtype/Form/BBox[0 0 9 9]/Resources<</XObject<</F %d 0 R>>>>", next), "/F Do /F Do"))
-	}
-	pdf.Objects = append(pdf.Objects, testpdf.Stream("/Subtype/Form/BBox[0 0 9 9]", "0 0 9 9 re f"))
-	return pdf.Bytes()
-}
-
 func (r *release) restartCheckers(t *testing.T) {
-	r.check(t, endless(), "failed limit_exceeded")
+	r.check(t, testpdf.Endless(1).Bytes(), "failed limit_exceeded")
 	r.awaitRestart(t, "inspect", 4)
 	r.check(t, testpdf.PDF{}.Bytes(), "checked")
 }

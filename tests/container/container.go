@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	memoryLimit = 1536 << 20
+	memoryLimit = 2 << 30
 	// maxOutputBytes bounds what is read back of each stream.
 	maxOutputBytes = 64 << 20
 )

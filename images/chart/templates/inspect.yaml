@@ -2,6 +2,8 @@
 {{- $values := .Values.inspect }}
 {{- /* The file, and a second view of it. */}}
 {{- $scratchMiB := add 16 (mul 3 .Values.limits.maxMiB) }}
+{{- /* With several CPUs, one more pdftoppm runs beside the others. */}}
+{{- $tools := add $values.cpus (min 1 (sub $values.cpus 1)) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "lazaret.metadata" $this | nindent 2 }}
@@ -37,7 +39,7 @@ spec:
               cpu: {{ $values.cpus | int }}
               # Every tool at its own limit, the volume, the download, and the supervisor with gVisor's
               # kernel. Otherwise one file could have the whole container killed, and go unreported.
-              memory: {{ add (mul 512 $values.cpus) $scratchMiB .Values.limits.maxMiB 384 }}Mi
+              memory: {{ add (mul 512 $tools) $scratchMiB .Values.limits.maxMiB 384 }}Mi
           volumeMounts:
             - {name: scratch, mountPath: /scratch}
       volumes:
