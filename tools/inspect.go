@@ -97,6 +97,7 @@ type inspection struct {
 const inputName = "input.pdf"
 
 func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
+	go j.pdftoppm.program() //nolint:errcheck // Its run gets the same answer. This only spares that run a wait.
 	if err := j.takeIn(file); err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func TestUnsafeLinks(t *testing.T) {
 func TestPagesAreSharedOutWhole(t *testing.T) {
 	for pages := 1; pages <= 200; pages++ {
 		for _, cores := range []int{1, 2, 3, 7, 64} {
-			for _, size := range []int{1000, 2<<20 - 1, 8 << 20} {
+			for _, size := range []int{1000, tinyFileBytes, 2<<20 - 1, 8 << 20} {
 				first := firstShare(size, cores)
 				shares := append(otherShares(first, pages, size, cores), first)
 				var all []int
@@ -95,7 +95,7 @@ func TestPagesAreSharedOutWhole(t *testing.T) {
 						t.Fatalf("%d pages, %d cores, %d bytes: %+v", pages, cores, size, share)
 					}
 				}
-				if slices.Sort(all); !slices.Equal(all, share{1, pages, 1}.within(pages)) || len(shares) < min(pages, cores) {
+				if slices.Sort(all); !slices.Equal(all, share{1, pages, 1}.within(pages)) || (size >= tinyFileBytes && len(shares) < min(pages, cores)) {
 					t.Fatalf("%d pages, %d cores, %d bytes: %+v", pages, cores, size, shares)
 				}
 			}

@@ -11,6 +11,9 @@ const (
 	maxBytesPerRun = 1 << 20
 )
 
+// tinyFileBytes is the size below which a second process mostly takes longer to start than it saves.
+const tinyFileBytes = 32 << 10
+
 // A share is the pages of one pdftoppm: from first to last, or with a step of 2 the odd or even ones of those.
 type share struct{ first, last, step int }
 
@@ -19,7 +22,10 @@ type share struct{ first, last, step int }
 // Each further process loads the libraries and the fonts again, so on two cores there are only two.
 // Taking turns evens their work out, where halves would not. More cores can afford a process for page 1.
 func firstShare(fileSize, cores int) share {
-	if cores > 2 || fileSize >= cores*maxBytesPerRun {
+	switch {
+	case fileSize < tinyFileBytes:
+		return share{1, maxPagesPerRun, 1}
+	case cores > 2 || fileSize >= cores*maxBytesPerRun:
 		return share{1, 1, 1}
 	}
 	return share{1, cores * maxPagesPerRun, cores}

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,8 @@ import (
 func eachSchedule(t *testing.T, file []byte) Report {
 	t.Helper()
 	box := testkit.Open(t, "")
+	// So that its pages are shared out. Repeating the end keeps it a sound file.
+	file = slices.Concat(file, bytes.Repeat([]byte("%\n"), tinyFileBytes), file[bytes.LastIndex(file, []byte("startxref")):])
 	var first *Report
 	for _, cores := range []int{1, 2, 5} {
 		for _, late := range append(Profiles(), "") {
