@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,6 +70,13 @@ func (c *Condition) UnmarshalText(text []byte) (err error) {
 	}
 	if c.Mask == 0 || c.Value&^c.Mask != 0 {
 		return fmt.Errorf("in %q the mask must cover the value, and not be 0", text)
+	}
+	// A blank is filled in wherever it stands, and a rule could then ask about the launch key.
+	for i, half := range []uint64{c.Value, c.Value >> 32, c.Mask, c.Mask >> 32} {
+		isSelf := i == 0 && c.Value == BlankSelf && c.Mask == math.MaxUint64
+		if !isSelf && slices.Contains([]uint64{BlankSelf, BlankLaunchKey & math.MaxUint32, BlankLaunchKey >> 32}, half&math.MaxUint32) {
+			return fmt.Errorf(`%q holds a reserved number: SELF can only be used as in "arg0 == SELF"`, text)
+		}
 	}
 	return nil
 }

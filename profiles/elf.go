@@ -7,6 +7,7 @@ import (
 	"debug/elf"
 	byteorder "encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,8 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxTableBytes bounds each table and name, at several times what the largest programs have.
-const maxTableBytes = 64 << 10
+// These are several times what the largest programs have.
+const (
+	maxTableBytes = 64 << 10
+	maxLibraries  = 1024
+)
 
 // A binary is what the loader reads from an ELF file to find the next one.
 type binary struct {
@@ -50,7 +54,7 @@ func parseBinary(path string, file io.ReaderAt) (*binary, error) {
 	err = byteorder.Read(from(header.Phoff), byteorder.LittleEndian, segments)
 
 	text := func(offset uint64) string {
-		found, cutShort := bufio.NewReaderSize(from(offset), 64).ReadString(0)
+		found, cutShort := bufio.NewReaderSize(io.LimitReader(from(offset), unix.PathMax), 64).ReadString(0)
 		err = cmp.Or(err, cutShort)
 		return strings.TrimSuffix(found, "\x00")
 	}
@@ -63,24 +67,33 @@ func parseBinary(path string, file io.ReaderAt) (*binary, error) {
 			err = cmp.Or(err, byteorder.Read(from(segment.Off), byteorder.LittleEndian, entries))
 		}
 	}
-	var names uint64
-	for _, entry := range entries {
+	// As for the loader, the table ends at DT_NULL, and the last of the same tag counts.
+	tags := map[elf.DynTag][]uint64{}
+	for i := 0; i < len(entries) && entries[i].Tag != int64(elf.DT_NULL); i++ {
+		tag := elf.DynTag(entries[i].Tag)
+		tags[tag] = append(tags[tag], entries[i].Val)
+	}
+	last := func(tag elf.DynTag) []uint64 { return tags[tag][max(len(tags[tag])-1, 0):] }
+	name := func(index uint64) string {
 		for _, loaded := range segments {
-			if elf.DynTag(entry.Tag) == elf.DT_STRTAB && elf.ProgType(loaded.Type) == elf.PT_LOAD && entry.Val-loaded.Vaddr < loaded.Filesz {
-				names = loaded.Off + entry.Val - loaded.Vaddr
+			if table := last(elf.DT_STRTAB); elf.ProgType(loaded.Type) == elf.PT_LOAD && table != nil && table[0]-loaded.Vaddr < loaded.Filesz {
+				return text(loaded.Off + table[0] - loaded.Vaddr + index)
 			}
 		}
+		err = errors.New("it has no table of names")
+		return ""
 	}
-	for _, entry := range entries {
-		switch elf.DynTag(entry.Tag) {
-		case elf.DT_NEEDED:
-			b.needed = append(b.needed, text(names+entry.Val))
-		case elf.DT_RPATH:
-			b.rpath = searchPath(text(names+entry.Val), path)
-		case elf.DT_RUNPATH:
-			b.runpath = searchPath(text(names+entry.Val), path)
-		default:
-		}
+	if len(tags[elf.DT_NEEDED]) > maxLibraries {
+		return nil, fmt.Errorf("it needs more than %d libraries", maxLibraries)
+	}
+	for _, index := range tags[elf.DT_NEEDED] {
+		b.needed = append(b.needed, name(index))
+	}
+	for _, index := range last(elf.DT_RPATH) {
+		b.rpath = searchPath(name(index), path)
+	}
+	for _, index := range last(elf.DT_RUNPATH) {
+		b.runpath = searchPath(name(index), path)
 	}
 	return b, err
 }

@@ -16,8 +16,9 @@ import (
 type Path string
 
 func (p Path) check() error {
-	if first, _, _ := strings.Cut(string(p), "/"); p == "" || !slices.Contains([]string{"", "$ORIGIN", "$PREFIX"}, first) {
-		return fmt.Errorf("path %q must begin with /, $ORIGIN or $PREFIX", p)
+	first, rest, _ := strings.Cut(string(p), "/")
+	if p == "" || !slices.Contains([]string{"", "$ORIGIN", "$PREFIX"}, first) || strings.Contains(rest, "$") {
+		return fmt.Errorf("path %q must begin with /, $ORIGIN or $PREFIX, and have no other $", p)
 	}
 	return nil
 }

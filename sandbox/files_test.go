@@ -32,6 +32,9 @@ func succeeds(t *testing.T, program *sandbox.Program, inputs []*sandbox.Input, a
 	return output.String(), got.Code == 0
 }
 
+// anyOpen leaves it to the file wall to refuse a write.
+const anyOpen = "[[syscalls]]\nnames = ['openat']\n"
+
 func TestOnlyListedPathsCanBeRead(t *testing.T) {
 	standIn, dir := testkit.StandIn(t, t.TempDir(), "standin"), t.TempDir()
 	for _, name := range []string{"tree/deep/file", "single", "beside"} {
@@ -41,7 +44,7 @@ func TestOnlyListedPathsCanBeRead(t *testing.T) {
 	testkit.Must(t, os.Symlink(dir+"/beside", dir+"/tree/link"))
 	rules := fmt.Sprintf("[[paths]]\nread = ['%[1]s/tree', '%[1]s/tree/deep', '%[1]s/single', '%[1]s/missing']", dir)
 	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
-		program := prepare(t, box, standIn, rules)
+		program := prepare(t, box, standIn, anyOpen+rules)
 		for name, want := range map[string]string{
 			"tree/deep/file": "tree/deep/file", "single": "single", "beside": "", "tree/link": "", "tree/../beside": "",
 		} {
@@ -60,7 +63,7 @@ func TestOnlyListedPathsCanBeRead(t *testing.T) {
 func TestScratchIsWritableOnlyIfTheProfileSaysSo(t *testing.T) {
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
 	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
-		if _, created := succeeds(t, prepare(t, box, standIn, ""), nil, "create", "new"); created {
+		if _, created := succeeds(t, prepare(t, box, standIn, anyOpen), nil, "create", "new"); created {
 			t.Error("created a file in a read-only directory")
 		}
 		program := prepare(t, box, standIn, writable+"[[syscalls]]\nnames = ['mkdir', 'mkdirat']")

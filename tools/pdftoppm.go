@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -16,7 +15,7 @@ import (
 // the images, and in a way that depends neither on timing nor on how the pages were shared out.
 //
 // It does not wait for qpdf, whose answer therefore has no say in what is drawn. The first share
-// need not wait for pdfinfo either: until then nobody reads its output, so it stops after
+// need not wait for pdfinfo either: until then nobody reads its output, which holds it up after
 // page 1. And so that this changes no outcome, page 1 is drawn whatever pdfinfo says.
 type rendering struct {
 	*inspection
@@ -32,8 +31,6 @@ type rendering struct {
 	undecodable bool
 }
 
-var errUnwanted = errors.New("the other pages are not wanted")
-
 // run draws as many pages as count gives. It fails only as a task of [together] may.
 func (r *rendering) run(ctx context.Context, stop func(), count func() (int, error)) error {
 	cores := r.processes
@@ -45,18 +42,25 @@ func (r *rendering) run(ctx context.Context, stop func(), count func() (int, err
 		defer r.headStart.Unlock()
 	}
 	first := firstShare(r.size, cores)
-	drawFirst := func() error {
-		if !early {
-			<-r.counted // Or it might keep the slot that pdfinfo needs.
+	ahead, callBack := context.WithCancel(ctx)
+	defer callBack()
+	drawFirst := func() (err error) {
+		if early {
+			err = r.draw(ahead, first, true)
 		}
-		err := r.draw(ctx, first, early)
-		if <-r.counted; r.pages == 0 && (errors.Is(err, errUnwanted) || errors.Is(err, errCarriedOn)) {
-			return nil
+		<-r.counted // Or it might take the slot that pdfinfo needs.
+		switch {
+		case r.pages > 0 && !early:
+			return r.draw(ctx, first, false)
+		case r.pages > 0 || (err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, errCarriedOn)):
+			return err
 		}
-		return err
+		return r.draw(ctx, share{1, 1, 1}, false)
 	}
 	drawOthers := func() (err error) {
-		if r.pages, err = count(); r.pages > 0 && r.options.Preview {
+		if r.pages, err = count(); r.pages == 0 {
+			callBack()
+		} else if r.options.Preview {
 			r.sheet = newContactSheet(r.pages)
 		}
 		close(r.counted)
@@ -87,8 +91,6 @@ func (r *rendering) judge() error {
 }
 
 func (r *rendering) draw(ctx context.Context, pages share, extra bool) error {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
 	var drawn, blank []int
 	complete, undecodable := false, false
 	code, err := r.pdftoppm.run(ctx, invocation{
@@ -96,16 +98,9 @@ func (r *rendering) draw(ctx context.Context, pages share, extra bool) error {
 		args:  slices.Concat([]string{"-scale-to", strconv.Itoa(pageSide)}, pages.arguments(), []string{inputName}),
 		codes: popplerCodes,
 		stdout: func(untrusted io.Reader) {
-			images := bufio.NewReaderSize(untrusted, pixelBuffer)
-			if _, err := images.Peek(1); err != nil {
-				return
-			}
-			if <-r.counted; r.pages == 0 {
-				stop(errUnwanted)
-				return
-			}
+			<-r.counted
 			wanted := pages.within(r.pages)
-			complete = readPages(images, len(wanted), r.sheet != nil, func(image pageImage) {
+			complete = readPages(untrusted, len(wanted), r.sheet != nil, func(image pageImage) {
 				number := wanted[len(drawn)]
 				if drawn = append(drawn, number); image.blank {
 					blank = append(blank, number)
@@ -120,11 +115,13 @@ func (r *rendering) draw(ctx context.Context, pages share, extra bool) error {
 	<-r.counted
 	wanted := pages.within(r.pages)
 	switch {
-	case errors.Is(err, context.Canceled):
-		return context.Cause(ctx)
 	case errors.Is(err, errCarriedOn) && len(wanted) > 1:
 		return r.drawSingly(ctx, wanted)
-	case err != nil || r.pages == 0:
+	case errors.Is(err, errOutOfCPU) && len(wanted) > 1 && len(drawn) < len(wanted):
+		err = r.drawSingly(ctx, wanted[len(drawn):])
+		complete = true
+	}
+	if err != nil || r.pages == 0 {
 		return err
 	}
 
@@ -137,8 +134,8 @@ func (r *rendering) draw(ctx context.Context, pages share, extra bool) error {
 	return nil
 }
 
-// drawSingly starts over with a process for each page. Poppler keeps its glyph
-// caches from page to page, and on a few tiny pages they fill the address space.
+// drawSingly has a process for each page, so that a limit is met by a page and not by a share. Poppler
+// keeps its glyph caches from page to page, and on a few tiny pages they fill the address space.
 func (r *rendering) drawSingly(ctx context.Context, numbers []int) error {
 	for _, number := range numbers {
 		if err := r.draw(ctx, share{number, number, 1}, false); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
+	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
 
@@ -58,11 +59,14 @@ func TestTheOutcomeDependsNeitherOnTimingNorOnTheCores(t *testing.T) {
 		}
 	})
 
-	// If page 3 were ever begun, the outcome would be limit_exceeded.
+	// If page 3 were waited for, the outcome would be limit_exceeded.
 	t.Run("a file that pdfinfo refuses is drawn no further than page 1", func(t *testing.T) {
 		pdf := testpdf.Endless(3)
 		pdf.Catalog = script
 		expect(t, eachSchedule(t, pdf.Bytes()), "refused active_content JavaScript")
+		// These pages are so small that writing them holds nothing up.
+		thin := bytes.ReplaceAll(pdf.Bytes(), []byte("[0 0 612 792]"), []byte("[0 0 9999 10]"))
+		expect(t, eachSchedule(t, thin), "refused active_content JavaScript")
 	})
 
 	t.Run("a crash on page 1 is never hidden by a refusal", func(t *testing.T) {
@@ -71,6 +75,24 @@ func TestTheOutcomeDependsNeitherOnTimingNorOnTheCores(t *testing.T) {
 		t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 		expect(t, eachSchedule(t, testpdf.PDF{Catalog: script, ExtraPages: 3}.Bytes()), "incomplete crashed")
 	})
+}
+
+func TestTheCPULimitIsForAPageAndNotForAShare(t *testing.T) {
+	box := testkit.Open(t, "")
+	profile, err := profiles.Parse("hurried", []byte("extends = 'pdftoppm'\n[limits]\ncpu_seconds = { max = 1 }"))
+	testkit.Must(t, err)
+	program, err := box.Prepare(profile, "pdftoppm")
+	testkit.Must(t, err)
+	inspector := NewInspector(box, 1)
+	inspector.pdftoppm.program = func() (*sandbox.Program, error) { return program, nil }
+
+	slow := testpdf.PDF{Content: testpdf.Stream("", strings.Repeat("0 0 600 700 re f ", 300)), ExtraPages: 31}.Bytes()
+	control, err := program.Run(t.Context(), sandbox.Command{Args: []string{"-scale-to", "512", "-"}, Stdin: bytes.NewReader(slow)})
+	if err != nil || control.Limit != sandbox.CPULimit {
+		t.Fatal("the control failed: one process ", control, err)
+	}
+	expect(t, inspect(t, inspector, slow, Options{}), "passed")
+	expect(t, inspect(t, inspector, testpdf.Endless(3).Bytes(), Options{}), "incomplete limit_exceeded")
 }
 
 func TestManyFilesAtOnceDoNotWaitForEachOther(t *testing.T) {

@@ -53,6 +53,9 @@ type invocation struct {
 // errCarriedOn marks a tool that skipped what it had no memory for, and exited 0.
 var errCarriedOn = errors.New("carried on")
 
+// errOutOfCPU marks a tool that met its limit on CPU time.
+var errOutOfCPU = errors.New("out of CPU time")
+
 // run gives the tool's exit code. Every other way to end is a failure.
 func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	program, err := t.program()
@@ -89,6 +92,8 @@ func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 		return 0, &failure{SandboxViolation, ended}
 	case result.Ending == sandbox.TimedOut:
 		return 0, &failure{Timeout, ended}
+	case result.Limit == sandbox.CPULimit && !starved:
+		return 0, errors.Join(&failure{LimitExceeded, ended}, errOutOfCPU)
 	case result.Ending == sandbox.LimitExceeded:
 		return 0, &failure{LimitExceeded, ended}
 	case starved:

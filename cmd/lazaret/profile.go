@@ -114,7 +114,7 @@ func (c *profileLintCommand) Run() error {
 	if err != nil {
 		return err
 	} else if len(findings) == 0 {
-		return conclude([]string{profile.Name + ": each rule has a reason, and none breaks a guarantee"}, 0)
+		return conclude([]string{profile.Name + ": each rule has a reason, and no path or call breaks a guarantee"}, 0)
 	}
 	var lines []string
 	for _, finding := range findings {

@@ -65,8 +65,11 @@ var offLimits = []struct {
 	{"other processes", []profiles.Path{"/proc"}},
 	{"the kernel's state", []profiles.Path{"/sys"}},
 	{"a home directory", []profiles.Path{"/home", "/root", "/var/home"}},
-	{"other jobs, or devices", []profiles.Path{"/dev", "/scratch", "/tmp", "/var/tmp"}},
-	{"secrets", []profiles.Path{"/run", "/var/run", "/etc/passwd", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"}},
+	{"other jobs, or devices", []profiles.Path{"/dev", "/scratch", "/tmp", "/var/tmp", "/var/lock"}},
+	{"secrets", []profiles.Path{
+		"/run", "/var/run", "/var/lib/kubelet", "/var/backups", "/etc/ssh", "/etc/ssl/private",
+		"/etc/passwd", "/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-",
+	}},
 }
 
 func pathFault(p profiles.Path) string {
