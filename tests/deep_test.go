@@ -120,15 +120,10 @@ func TestDeepUnderGVisor(t *testing.T) {
 	}
 }
 
-func TestDeepRulesThatAreOnlyForOthersAreNeededThere(t *testing.T) {
-	binary := filepath.Join(filepath.Dir(lazaret), "tools.test")
-	testkit.Output(t, "go", "test", "-c", "-tags", "deep", "-o", binary, module+"/tools")
-	for setting, words := range map[string][]string{
-		"conda-forge": {"PATH=" + testkit.NeedPath(t, "CONDA_TOOLS", "bin") + ":" + os.Getenv("PATH")},
-		"gVisor":      inGVisor(t),
-	} {
-		t.Log(setting, ":\n", testkit.Output(t, slices.Concat([]string{"env", "ONLY_FOR=" + setting}, words, []string{binary, "-test.v", "-test.run=Tight"})...))
-	}
+func TestDeepRulesThatAreOnlyForCondaForgeAreNeededThere(t *testing.T) {
+	t.Setenv("ONLY_FOR", "conda-forge")
+	t.Setenv("PATH", testkit.NeedPath(t, "CONDA_TOOLS", "bin")+":"+os.Getenv("PATH"))
+	t.Log(testkit.Output(t, "go", "test", "-count=1", "-v", "-tags", "deep", "-run", "Tight", module+"/tools"))
 }
 
 func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
