@@ -86,7 +86,7 @@ test-tools: $(TEST_UNPACKED)
 	@scripts/need $(TEST_PACKAGES)
 
 deep-tools: test-tools images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(DEEP_UNPACKED)
-	@scripts/need git qemu-system-x86 cpio iproute2 nftables
+	@scripts/need git fontconfig qemu-system-x86 cpio iproute2 nftables
 
 test: test-tools
 	$(TEST_ENV) go test -timeout 30m ./...

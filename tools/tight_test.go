@@ -133,12 +133,10 @@ func workloads(t *testing.T, box *sandbox.Sandbox, name string) (all []workload)
 	return all
 }
 
-// withoutOthersRules keeps the rules that everyone needs, and those that are only for one setting.
-func withoutOthersRules(whole *profiles.Profile, setting string) *profiles.Profile {
+func withoutOthersRules(whole *profiles.Profile) *profiles.Profile {
 	kept := *whole
-	others := func(reason profiles.Reason) bool { return reason.OnlyFor != "" && reason.OnlyFor != setting }
-	kept.Syscalls = slices.DeleteFunc(slices.Clone(whole.Syscalls), func(rule profiles.SyscallRule) bool { return others(rule.Reason) })
-	kept.Paths = slices.DeleteFunc(slices.Clone(whole.Paths), func(rule profiles.PathRule) bool { return others(rule.Reason) })
+	kept.Syscalls = slices.DeleteFunc(slices.Clone(whole.Syscalls), func(rule profiles.SyscallRule) bool { return rule.OnlyFor != "" })
+	kept.Paths = slices.DeleteFunc(slices.Clone(whole.Paths), func(rule profiles.PathRule) bool { return rule.OnlyFor != "" })
 	return &kept
 }
 
@@ -150,7 +148,10 @@ func TestDeepEachProfileIsTight(t *testing.T) {
 	for _, name := range Profiles() {
 		whole, err := profiles.Load(name)
 		testkit.Must(t, err)
-		kept, loads := withoutOthersRules(whole, setting), workloads(t, box, name)
+		kept, loads := whole, workloads(t, box, name)
+		if setting == "" {
+			kept = withoutOthersRules(whole)
+		}
 		var usual []string
 		for _, load := range loads {
 			want := load.run(whole)
