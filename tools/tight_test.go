@@ -133,15 +133,17 @@ func workloads(t *testing.T, box *sandbox.Sandbox, name string) (all []workload)
 	return all
 }
 
+// withoutOthersRules keeps those for some kind of host, which this one may be.
 func withoutOthersRules(whole *profiles.Profile) *profiles.Profile {
+	others := func(r profiles.Reason) bool { return r.OnlyFor != "" && !strings.HasPrefix(r.OnlyFor, "hosts with") }
 	kept := *whole
-	kept.Syscalls = slices.DeleteFunc(slices.Clone(whole.Syscalls), func(rule profiles.SyscallRule) bool { return rule.OnlyFor != "" })
-	kept.Paths = slices.DeleteFunc(slices.Clone(whole.Paths), func(rule profiles.PathRule) bool { return rule.OnlyFor != "" })
+	kept.Syscalls = slices.DeleteFunc(slices.Clone(whole.Syscalls), func(rule profiles.SyscallRule) bool { return others(rule.Reason) })
+	kept.Paths = slices.DeleteFunc(slices.Clone(whole.Paths), func(rule profiles.PathRule) bool { return others(rule.Reason) })
 	return &kept
 }
 
-// On Debian 12, each tool must work without the rules that have an only_for, and break without
-// any other. With ONLY_FOR set, some tool must break here without each rule that names it.
+// On Debian 12, each tool must work without the rules that are only for others, and break without
+// any that has no only_for. With ONLY_FOR set, some tool must break here without each rule that names it.
 func TestDeepEachProfileIsTight(t *testing.T) {
 	box, setting := testkit.Open(t, ""), os.Getenv("ONLY_FOR")
 	needed := map[string]bool{}
