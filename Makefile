@@ -3,6 +3,8 @@
 FILES ?=
 CORPUS ?=
 SIGNATURES ?=
+LINKS ?=
+CALLBACK_URL ?=
 FUZZTIME ?= 20000x
 TEST ?=
 DIST ?= dist
@@ -19,7 +21,8 @@ export CGO_ENABLED := 1
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libseccomp-dev
 PDF_PACKAGES := qpdf poppler-utils poppler-data
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq \
+	chromium python3 strace
 IMAGE_PACKAGES := base-files ca-certificates libseccomp2 $(PDF_PACKAGES) fontconfig fonts-urw-base35 fonts-dejavu-core \
 	clamav-daemon clamav-freshclam
 
@@ -29,12 +32,13 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 RUNSC := $(TOOLS)/runsc-$(RUNSC_VERSION)/runsc
 CONDA_TOOLS := $(TOOLS)/qpdf-12-poppler-26
 KUBERNETES := $(TOOLS)/kubernetes-1.34-helm-4
+SERVERS := $(TOOLS)/seaweedfs-4-gitea-1
 # These are unpacked and not installed, since installing them would start servers or replace Docker's.
 UNPACKED := $(TOOLS)/debian
 TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prometheus docker-registry))
 DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
 TEST_ENV = CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
-	UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images"
+	UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin"
 
 .PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools deep-tools test test-deep prove fuzz lint bench clean
 
@@ -77,7 +81,7 @@ stack:
 
 up demo: build stack
 	@scripts/need $(PDF_PACKAGES) clamav-daemon
-	@SIGNATURES="$(SIGNATURES)" bin/stack $@
+	@SIGNATURES="$(SIGNATURES)" LINKS="$(LINKS)" CALLBACK_URL="$(CALLBACK_URL)" bin/stack $@
 
 down: stack
 	@bin/stack down
@@ -85,7 +89,7 @@ down: stack
 test-tools: $(TEST_UNPACKED)
 	@scripts/need $(TEST_PACKAGES)
 
-deep-tools: test-tools images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(DEEP_UNPACKED)
+deep-tools: test-tools images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(SERVERS) $(DEEP_UNPACKED)
 	@scripts/need git fontconfig qemu-system-x86 cpio iproute2 nftables
 
 test: test-tools
@@ -95,6 +99,7 @@ test: test-tools
 test-deep: fuzz deep-tools
 	PATH="$(CONDA_TOOLS)/bin:$$PATH" go test -count=1 ./profiles ./tools
 	$(TEST_ENV) go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep' -v ./tools ./tests ./tests/chart ./tests/cluster
+	$(TEST_ENV) go -C api test -count=1 -parallel 12 -tags deep -run '^TestDeep' -v ./internal/server
 
 prove: $(if $(findstring TestDeep,$(TEST)),deep-tools,test-tools)
 	@$(TEST_ENV) scripts/prove $(TEST)
@@ -118,7 +123,7 @@ bench: $(RUNSC)
 	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
 	go test -run '^$$' -bench Service -benchtime 200x ./tests
 	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth)' -benchtime 5x ./tests
-	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'CheckMemory|Throughput|GVisor' -benchtime 1x ./tests
+	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Backlog|CheckMemory|Throughput|GVisor' -benchtime 1x ./tests
 	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/server
 
 clean:
@@ -132,7 +137,8 @@ $(RUNSC):
 
 $(CONDA_TOOLS): PACKAGES := qpdf=12 poppler=26
 $(KUBERNETES): PACKAGES := kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd coredns actionlint
-$(CONDA_TOOLS) $(KUBERNETES):
+$(SERVERS): PACKAGES := seaweedfs=4 gitea=1
+$(CONDA_TOOLS) $(KUBERNETES) $(SERVERS):
 	@command -v micromamba >/dev/null || { echo "error: the deep tests need micromamba on PATH" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
 

@@ -4,10 +4,11 @@ info:
   version: "1"
   description: >-
     Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person
-    approves. Paths under /checking are served only on the private listener. Answers may gain fields.
+    approves. It also scans objects in apps' own stores. Paths under /checking are served only on the private listener. Answers may gain fields.
   license: {name: Apache-2.0}
 tags:
   - {name: apps, description: The public listener}
+  - {name: objects, description: "Stored objects, on the public listener. The two calls share 120 requests a minute for each app"}
   - {name: checkers, description: "The private listener. Every call answers 404 while checking is off"}
 
 paths:
@@ -15,7 +16,7 @@ paths:
     post:
       operationId: propose
       tags: [apps]
-      summary: Store and scan a PDF, and queue it for checking
+      summary: Store and scan a PDF, or have a link fetched, and queue it for checking
       description: >-
         The id derives from the app, the subject, the proposer and the key, so a retry finds the same
         proposal, also when no new one would be admitted.
@@ -24,6 +25,7 @@ paths:
         - {name: subject, in: query, required: true, description: The app's id for what the PDF belongs to, schema: {$ref: "#/components/schemas/Text"}}
         - {name: proposer, in: query, required: true, description: The app's id for its user, schema: {$ref: "#/components/schemas/Text"}}
         - {name: origin, in: query, description: The screen or thread that it came from, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: callback_path, in: query, description: Where a notice of each change of state goes, schema: {$ref: "#/components/schemas/CallbackPath"}}
         - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
       requestBody:
         required: true
@@ -31,6 +33,15 @@ paths:
         content:
           application/pdf: {schema: {type: string, format: binary}}
           multipart/form-data: {schema: {type: object, properties: {file: {type: string, format: binary}}}}
+          application/json: {schema: {type: object, required: [url], properties: {url: {$ref: "#/components/schemas/Link"}}}}
+      callbacks:
+        changed:
+          "{$request.query.callback_path}":
+            post:
+              summary: A proposal's state has changed. Notices can come twice, and out of order
+              parameters: [{$ref: "#/components/parameters/Signature"}]
+              requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ProposalNotice"}}}}
+              responses: {default: {$ref: "#/components/responses/Receipt"}}
       responses:
         "202": {$ref: "#/components/responses/Proposal"}
         "400": {$ref: "#/components/responses/Problem"}
@@ -147,6 +158,7 @@ paths:
       security: [{submit: []}, {review: []}]
       parameters:
         - {name: proposer, in: query, description: Also apply this proposer's limits, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: kind, in: query, schema: {type: string, enum: [upload, link], default: upload}}
       responses:
         "200":
           description: The answer
@@ -159,10 +171,68 @@ paths:
                   available: {type: boolean}
                   reason:
                     type: string
-                    enum: [checking_off, schema_behind, scanner_not_ready, no_checker, queue_full, proposer_busy, proposer_paused]
+                    enum: [checking_off, schema_behind, scanner_not_ready, no_checker, links_off, no_fetcher, queue_full, proposer_busy, proposer_paused]
                   message: {type: string}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /api/cli/apps/{account}/{app}/store/scan/object:
+    parameters:
+      - {name: account, in: path, required: true, description: The token's own, schema: {type: string, example: default}}
+      - {name: app, in: path, required: true, description: The token's own, schema: {type: string, example: default}}
+    post:
+      operationId: scanObject
+      tags: [objects]
+      summary: Queue the scan of the object at a key
+      security: [{submit: []}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [key]
+              properties: {key: {$ref: "#/components/schemas/Key"}, callback_path: {$ref: "#/components/schemas/CallbackPath"}}
+      callbacks:
+        scanned:
+          "{$request.body#/callback_path}":
+            post:
+              summary: The scan has reached a state other than pending. A notice can come twice
+              parameters: [{$ref: "#/components/parameters/Signature"}]
+              requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/ObjectNotice"}}}}
+              responses: {default: {$ref: "#/components/responses/Receipt"}}
+      responses:
+        "202":
+          description: Queued
+          content: {application/json: {schema: {type: object, required: [state], properties: {state: {type: string, enum: [pending]}}}}}
+        "200":
+          description: The state is unavailable. The scan is queued only if the reason is no_engine
+          content: {application/json: {schema: {$ref: "#/components/schemas/ObjectStatus"}}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+    get:
+      operationId: getObjectScan
+      tags: [objects]
+      summary: Get what is known of the object that is at a key now, waiting while it is pending
+      description: An object that has no verdict is pending, and is queued by this call.
+      security: [{submit: []}]
+      parameters:
+        - {name: key, in: query, required: true, description: "A plus sign is %2B", schema: {$ref: "#/components/schemas/Key"}}
+        - {name: wait, in: query, description: More than 30s means 30s, schema: {type: string, example: 15s}}
+      responses:
+        "200":
+          description: Only clean means safe to serve
+          content: {application/json: {schema: {$ref: "#/components/schemas/ObjectStatus"}}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
   /checking/v1/session:
@@ -175,7 +245,12 @@ paths:
         required: true
         content:
           application/json:
-            schema: {type: object, required: [checkerId], properties: {checkerId: {$ref: "#/components/schemas/CheckerId"}}}
+            schema:
+              type: object
+              required: [checkerId]
+              properties:
+                checkerId: {$ref: "#/components/schemas/CheckerId"}
+                role: {type: string, description: "If it is given and is not the secret's, the answer is 403"}
       responses:
         "200":
           description: The session
@@ -187,6 +262,7 @@ paths:
                 properties: {token: {type: string}, expiresAtUtc: {$ref: "#/components/schemas/Time"}}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
         "404": {$ref: "#/components/responses/Problem"}
         "413": {$ref: "#/components/responses/Problem"}
         "429": {$ref: "#/components/responses/Problem"}
@@ -243,7 +319,8 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [contractVersion, jobId, attempt, leaseId, leaseExpiresAtUtc, limits, sha256, size, bytesPath]
+                required: [contractVersion, jobId, attempt, leaseId, leaseExpiresAtUtc, limits]
+                oneOf: [{required: [sha256, size, bytesPath]}, {required: [url]}]
                 properties:
                   contractVersion: {type: integer, enum: [1]}
                   jobId: {$ref: "#/components/schemas/Id"}
@@ -254,6 +331,7 @@ paths:
                   sha256: {$ref: "#/components/schemas/Sha256"}
                   size: {type: integer}
                   bytesPath: {type: string}
+                  url: {$ref: "#/components/schemas/Link"}
         "204": {description: "No work, the rate is spent, or the session already holds a lease"}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
@@ -313,6 +391,31 @@ paths:
         "413": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
+  /checking/v1/jobs/{id}/fetched:
+    put:
+      operationId: reportFetched
+      tags: [checkers]
+      summary: Hand in what a link gave, with both headers; or no body, and a failureCode
+      security: [{session: []}]
+      parameters:
+        - $ref: "#/components/parameters/Id"
+        - {name: leaseId, in: query, required: true, schema: {$ref: "#/components/schemas/LeaseId"}}
+        - name: failureCode
+          in: query
+          description: Any other word means fetch_failed
+          schema: {type: string, enum: [address_refused, too_many_redirects, too_large, not_pdf, fetch_failed]}
+        - {name: X-Final-Url, in: header, schema: {$ref: "#/components/schemas/Link"}}
+        - {name: X-Redirect-Count, in: header, schema: {type: integer, minimum: 0, maximum: 3}}
+      requestBody: {content: {application/pdf: {schema: {type: string, format: binary}}}}
+      responses:
+        "204": {description: "Taken, or an identical replay"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
 components:
   securitySchemes:
     submit: {type: http, scheme: bearer, description: An app's submit token}
@@ -322,8 +425,16 @@ components:
 
   parameters:
     Id: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
+    Signature:
+      name: Carlos-Signature
+      in: header
+      required: true
+      description: "t=<Unix seconds>, then for each key ,v1=<key id>:<hex HMAC-SHA256 of t, a dot and the raw body>"
+      schema: {type: string, pattern: "^t=[0-9]+(,v1=[0-9a-f]{16}:[0-9a-f]{64})+$"}
 
   responses:
+    Receipt:
+      description: Any 2xx is delivered. A 5xx, a 429 or no answer in 10 s is retried after 1, 4 and 16 s. Anything else is final
     Proposal:
       description: The proposal
       content: {application/json: {schema: {$ref: "#/components/schemas/Proposal"}}}
@@ -349,14 +460,23 @@ components:
                   invalid_request, empty_file, body_incomplete, unsupported_contract, unauthorized, forbidden, not_found,
                   checking_off, method_not_allowed, idempotency_key_reused, not_checked, already_decided, wrong_digest,
                   subject_changed, stale_lease, too_large, body_too_large, unsupported_media_type, queue_full,
-                  proposer_busy, proposer_paused, session_cap_reached, internal_error, busy, pdf_checking_unavailable]
-              reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker], description: With pdf_checking_unavailable}
+                  proposer_busy, proposer_paused, session_cap_reached, internal_error, busy, pdf_checking_unavailable,
+                  links_off, no_callback_host, callbacks_not_configured, rate_limited, store_unreachable]
+              reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker, no_fetcher], description: With pdf_checking_unavailable}
 
   schemas:
     Id: {type: string, pattern: "^[0-9a-f]{32}$"}
     Sha256: {type: string, pattern: "^[0-9a-f]{64}$"}
     Time: {type: string, format: date-time}
     Text: {type: string, maxLength: 512, description: At most 512 bytes of UTF-8 with no control characters}
+    Link: {type: string, maxLength: 2048, description: "http or https on the default port, with no user information or fragment"}
+    Key: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes of UTF-8, with no control characters and no .. segment"}
+    CallbackPath:
+      type: string
+      maxLength: 1024
+      description: >-
+        Appended to the app's callback URL, with its query. One leading slash; printable ASCII; no space,
+        //, backslash, #, ;, @ or .. segment.
     CheckerId: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"}
     LeaseId: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}
     Wall: {type: string, enum: [landlock, namespaces]}
@@ -367,7 +487,8 @@ components:
       enum: [
         not_pdf, too_large, malformed, encrypted, page_count, active_content, render_failed,
         timeout, crashed, limit_exceeded, sandbox_violation, tool_unavailable, download_failed, digest_mismatch,
-        infected, scan_limit, scan_unavailable, inconclusive, lease_expired, not_picked_up, proposer_paused, known_abnormal]
+        infected, scan_limit, scan_unavailable, inconclusive, lease_expired, not_picked_up, proposer_paused, known_abnormal,
+        address_refused, too_many_redirects, fetch_failed]
     Inspection:
       type: object
       required: [outcome, pages, renderedPages, encrypted, activeContent]
@@ -382,7 +503,7 @@ components:
         pdfVersion: {type: string, pattern: "^[0-9]\\.[0-9]{1,2}$"}
     Proposal:
       type: object
-      required: [id, state, message, subject, proposer, sha256, size, createdAtUtc, updatedAtUtc]
+      required: [id, state, message, subject, proposer, size, createdAtUtc, updatedAtUtc]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         state: {$ref: "#/components/schemas/State"}
@@ -391,7 +512,10 @@ components:
         subject: {$ref: "#/components/schemas/Text"}
         proposer: {$ref: "#/components/schemas/Text"}
         origin: {$ref: "#/components/schemas/Text"}
-        sha256: {$ref: "#/components/schemas/Sha256"}
+        url: {$ref: "#/components/schemas/Link"}
+        finalUrl: {$ref: "#/components/schemas/Link"}
+        redirects: {type: integer}
+        sha256: {description: Missing while a link has not been fetched, allOf: [{$ref: "#/components/schemas/Sha256"}]}
         size: {type: integer}
         createdAtUtc: {$ref: "#/components/schemas/Time"}
         updatedAtUtc: {$ref: "#/components/schemas/Time"}
@@ -415,3 +539,31 @@ components:
                 failureCode: {$ref: "#/components/schemas/Code"}
                 wall: {$ref: "#/components/schemas/Wall"}
                 profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
+    ProposalNotice:
+      type: object
+      required: [account, app, proposal]
+      properties: {account: {type: string}, app: {type: string}, proposal: {$ref: "#/components/schemas/Proposal"}}
+    ObjectState: {type: string, enum: [clean, infected, skipped, failed, denied, pending, gone, unavailable]}
+    ObjectStatus:
+      type: object
+      required: [state]
+      properties:
+        state: {$ref: "#/components/schemas/ObjectState"}
+        etag: {type: string, description: Of the object that the state is about; without quotes}
+        recorded: {type: boolean, description: With a verdict; whether it is in the object's tags}
+        engine: {type: string, enum: [clamav], description: Missing for a verdict that was read from a tag}
+        signature: {type: string, description: The version of the signatures; missing likewise}
+        reason: {type: string, enum: [not_requested, not_granted, encrypted, not_enabled, disabled, no_engine, callbacks_not_configured]}
+        error: {type: string, description: With a reason; a sentence for people}
+    ObjectNotice:
+      type: object
+      required: [account, app, key, etag, verdict, recorded, engine, signature]
+      properties:
+        account: {type: string}
+        app: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        etag: {type: string}
+        verdict: {$ref: "#/components/schemas/ObjectState"}
+        recorded: {type: boolean}
+        engine: {type: string, description: "clamav, or empty if there was no scan, as for a verdict that was read from a tag"}
+        signature: {type: string, description: "The version of the signatures, or empty likewise"}

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -44,6 +45,8 @@ func (s Status) Error() string {
 type Client struct {
 	// Transport may be replaced before the first call.
 	Transport http.RoundTripper
+	// Role, if it is set, makes the API refuse the secret of another, whose jobs this checker would spoil.
+	Role string
 
 	base, checkerID string
 }
@@ -64,7 +67,7 @@ func New(address, checkerID string) (*Client, error) {
 		return nil, fmt.Errorf("the checker id %q must be 1 to 253 letters, digits, dots, hyphens or underscores", checkerID)
 	}
 	transport := &http.Transport{MaxResponseHeaderBytes: maxJSONBytes, DisableCompression: true, IdleConnTimeout: 90 * time.Second}
-	return &Client{transport, strings.TrimSuffix(address, "/") + "/checking/v1/", checkerID}, nil
+	return &Client{Transport: transport, base: strings.TrimSuffix(address, "/") + "/checking/v1/", checkerID: checkerID}, nil
 }
 
 // A Secret is a credential. It does not show in logs or formatted text.
@@ -86,12 +89,17 @@ type Session struct {
 
 // OpenSession trades the bootstrap secret for a session.
 func (c *Client) OpenSession(ctx context.Context, secret Secret) (*Session, error) {
-	body, err := json.Marshal(map[string]string{"checkerId": c.checkerID})
+	body, err := json.Marshal(struct {
+		CheckerID string `json:"checkerId"`
+		Role      string `json:"role,omitempty"`
+	}{c.checkerID, c.Role})
 	if err != nil {
 		return nil, err
 	}
 	got, err := c.do(ctx, secret, request{method: "POST", path: "session", body: body}, http.StatusOK)
-	if err != nil {
+	if errors.Is(err, Status(http.StatusForbidden)) {
+		return nil, fmt.Errorf("%w: the secret is not for the role %s", err, c.Role)
+	} else if err != nil {
 		return nil, err
 	}
 	var answer struct{ Token string }
@@ -124,6 +132,7 @@ var (
 
 type request struct {
 	method, path string
+	header       http.Header
 	body         []byte
 	// held is how long the API may hold the call.
 	held time.Duration
@@ -149,6 +158,7 @@ func (c *Client) do(ctx context.Context, credential Secret, call request, wanted
 	if call.body != nil {
 		outgoing.Header.Set("Content-Type", "application/json")
 	}
+	maps.Copy(outgoing.Header, call.header)
 	// Not an http.Client, which follows redirects and puts the URL's query into its errors.
 	response, err := c.Transport.RoundTrip(outgoing)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -26,6 +27,7 @@ type exampleStep struct {
 	Why, Call string
 	Request   struct {
 		Method, Path, Bearer string
+		Headers              map[string]string
 		Body                 json.RawMessage
 	}
 	Response struct {
@@ -76,20 +78,28 @@ func TestContractExamples(t *testing.T) {
 // replay has the client make one step's call, and gives the lease that it then holds.
 func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 	var sent struct {
-		CheckerID    string
-		ToolVersions map[string]string
+		CheckerID, Role string
+		ToolVersions    map[string]string
 		Result
 	}
 	sent.CheckerID = "checker-0"
 	_ = json.Unmarshal(step.Request.Body, &sent) // Some have no body.
-	var file string
+	var file, upload string
+	if json.Unmarshal(step.Request.Body, &upload) != nil {
+		upload = compact(step.Request.Body)
+	}
 	if json.Unmarshal(step.Response.Body, &file) != nil {
 		file = string(step.Response.Body)
 	}
 	client := serve(t, sent.CheckerID, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		got := fmt.Sprint(r.Method, r.URL, r.Header.Get("Authorization"), compact(body))
-		if want := step.Request.Method + " " + step.Request.Path + " Bearer " + step.Request.Bearer + " " + compact(step.Request.Body); strings.ReplaceAll(got, " ", "") != strings.ReplaceAll(want, " ", "") {
+		got := fmt.Sprint(r.Method, r.URL, r.Header.Get("Authorization"), string(body))
+		for name, want := range step.Request.Headers {
+			if r.Header.Get(name) != want {
+				t.Errorf("%s is %q", name, r.Header.Get(name))
+			}
+		}
+		if want := step.Request.Method + " " + step.Request.Path + " Bearer " + step.Request.Bearer + " " + upload; strings.ReplaceAll(got, " ", "") != strings.ReplaceAll(want, " ", "") {
 			t.Errorf("sent %s\nwant %s", got, want)
 		}
 		w.Header().Set("Date", exampleDate)
@@ -98,7 +108,12 @@ func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 	})
 
 	session, err := &Session{client, secret(t, step.Request.Bearer)}, error(nil)
-	switch step.Call {
+	switch client.Role = sent.Role; step.Call {
+	case "fetched":
+		fetched := Fetched{Content: []byte(upload), FinalURL: step.Request.Headers["X-Final-Url"]}
+		fetched.Redirects, _ = strconv.Atoi(step.Request.Headers["X-Redirect-Count"]) // A failure has none.
+		_, fetched.FailureCode, _ = strings.Cut(step.Request.Path, "failureCode=")
+		err = session.ReportFetched(t.Context(), lease, fetched)
 	case "session":
 		if session, err = client.OpenSession(t.Context(), session.token); err == nil && !strings.Contains(file, `"`+session.token.reveal()+`"`) {
 			t.Error("it took another token")

@@ -30,8 +30,10 @@ type Lease struct {
 		MaxBytes int `json:"maxBytes"`
 		MaxPages int `json:"maxPages"`
 	} `json:"limits"`
+	// SHA256 and Size are an inspect job's, and URL is a fetch job's.
 	SHA256 string `json:"sha256"`
 	Size   int    `json:"size"`
+	URL    string `json:"url"`
 	// Life is what was left of the lease when it came, by the API's clock alone.
 	Life time.Duration `json:"-"`
 }
@@ -48,7 +50,7 @@ func (s *Session) Lease(ctx context.Context, toolVersions map[string]string, wai
 	body, err := json.Marshal(struct {
 		CheckerID        string            `json:"checkerId"`
 		ContractVersions []int             `json:"contractVersions"`
-		ToolVersions     map[string]string `json:"toolVersions"`
+		ToolVersions     map[string]string `json:"toolVersions,omitempty"`
 		WaitSeconds      int               `json:"waitSeconds"`
 	}{s.client.checkerID, []int{contractVersion}, toolVersions, int(wait.Seconds())})
 	if err != nil {
@@ -71,8 +73,9 @@ func parseLease(body []byte, date string) (*Lease, error) {
 	}
 	// The header's time is rounded down, to a second.
 	lease.Life = min(lease.ExpiresAt.Sub(sent.Add(time.Second)), maxLeaseLife)
-	if lease.ContractVersion != contractVersion || !isID(lease.JobID) || !isID(lease.LeaseID) || len(lease.SHA256) != 64 ||
-		!sha256Syntax.MatchString(lease.SHA256) || lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
+	hasWork := (len(lease.SHA256) == 64 && sha256Syntax.MatchString(lease.SHA256)) || (lease.SHA256 == "" && lease.URL != "")
+	if lease.ContractVersion != contractVersion || !isID(lease.JobID) || !isID(lease.LeaseID) || !hasWork ||
+		lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
 		lease.Limits.MaxBytes < 1 || lease.Limits.MaxBytes > maxFileBytes || lease.Limits.MaxPages < 1 || lease.Limits.MaxPages > maxPages {
 		return nil, errMalformed
 	}

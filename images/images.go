@@ -60,6 +60,11 @@ var Recipes = []Recipe{
 		Generate: addCertificates,
 	},
 	{
+		Name: "fetcher", Entrypoint: "lazaret", Args: []string{"supervise"},
+		Env: []string{"LAZARET_ROLE=fetch", "LAZARET_METRICS_LISTEN=:8083"}, Ports: []int{8083},
+		Generate: addCertificates,
+	},
+	{
 		Name: "clamd", Entrypoint: "lazaret-clamd",
 		Env: []string{"LAZARET_LISTEN=0.0.0.0:3310", "LAZARET_PROBE_LISTEN=:8084"}, Ports: []int{3310, 8084},
 		// clamd loads gconv's modules to read text in other encodings.

@@ -29,6 +29,7 @@ import (
 var programs = map[string][]string{
 	"checker": {"usr/bin/lazaret", "usr/bin/pdfinfo", "usr/bin/pdftoppm", "usr/bin/qpdf"},
 	"api":     {"usr/bin/lazaret-api"},
+	"fetcher": {"usr/bin/lazaret"},
 	"clamd":   {"usr/bin/freshclam", "usr/bin/lazaret-clamd", "usr/sbin/clamd"},
 }
 

@@ -20,6 +20,14 @@ func medianMilliseconds(times []time.Duration) float64 {
 	return times[len(times)/2].Seconds() * 1000
 }
 
+// residentMiB takes a field of the process's status.
+func residentMiB(b *testing.B, pid int, field string) float64 {
+	status := read(b, fmt.Sprintf("/proc/%d/status", pid))
+	kibibytes, err := strconv.Atoi(regexp.MustCompile(field + `:\s+(\d+)`).FindStringSubmatch(status)[1])
+	testkit.Must(b, err)
+	return float64(kibibytes) / 1024
+}
+
 // BenchmarkService takes one file to its verdict through an idle service, and
 // through lazaret check, in turn. Then it looks at the supervisor's memory.
 func BenchmarkService(b *testing.B) {
@@ -36,21 +44,15 @@ func BenchmarkService(b *testing.B) {
 		s.expect(b, s.propose(b, fmt.Sprint(round), file), "30s", "checked")
 		served = append(served, time.Since(started))
 	}
-	resident := func(field string) float64 {
-		status := read(b, fmt.Sprintf("/proc/%d/status", supervisor.PID()))
-		kibibytes, err := strconv.Atoi(regexp.MustCompile(field + `:\s+(\d+)`).FindStringSubmatch(status)[1])
-		testkit.Must(b, err)
-		return float64(kibibytes) / 1024
-	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(medianMilliseconds(alone), "check-ms")
 	b.ReportMetric(medianMilliseconds(served), "service-ms")
 	b.ReportMetric(medianMilliseconds(served)-medianMilliseconds(alone), "added-ms")
-	b.ReportMetric(resident("VmRSS"), "supervisor-MiB")
+	b.ReportMetric(residentMiB(b, supervisor.PID(), "VmRSS"), "supervisor-MiB")
 
 	largest := testpdf.PDF{Objects: []string{testpdf.Stream("", strings.Repeat("x", 8<<20-1000))}}.Bytes()
 	s.expect(b, s.propose(b, "largest", largest), "30s", "checked")
-	b.ReportMetric(resident("VmHWM"), "peak-MiB-with-8MiB-file")
+	b.ReportMetric(residentMiB(b, supervisor.PID(), "VmHWM"), "peak-MiB-with-8MiB-file")
 }
 
 // BenchmarkThroughput keeps the queue full with the corpus's passing files, from upload to verdict.

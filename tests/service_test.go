@@ -161,7 +161,7 @@ func asPID1(t *testing.T, words ...string) []string {
 	return append([]string{testkit.NeedProgram(t, "unshare"), "--map-user=1000", "--map-group=1000", "--pid", "--mount-proc", "--kill-child"}, words...)
 }
 
-func childrenOf(t *testing.T, pid int) (children []int) {
+func childrenOf(t testing.TB, pid int) (children []int) {
 	t.Helper()
 	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
 	for _, list := range lists {

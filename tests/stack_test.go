@@ -3,6 +3,7 @@ package tests
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 func checkout(t *testing.T) (dir string, shell func(script string) outcome) {
 	t.Helper()
 	needClamd(t)
-	dir = filepath.Join(t.TempDir(), "a checkout")
+	dir = filepath.Join(t.TempDir(), "Zoë's checkout")
 	testkit.Must(t, os.CopyFS(dir+"/samples", os.DirFS("../samples")))
 	if got := run(t, command(t, "go", "build", "-o", filepath.Dir(lazaret), "./stack/cmd/stack")); got.code != 0 {
 		t.Fatalf("%+v", got)
@@ -45,13 +46,16 @@ func TestTheAppDevelopersPageOnTheLocalStack(t *testing.T) {
 	}
 	defer shell("stack down")
 
+	examples := slices.Concat(blocks(t, "../docs/apps.md", "sh"), blocks(t, "../docs/objects.md", "sh"))
 	const want = `checked: The file passed every check, and waits for review.
 approved
 ["failed","active_content",["JavaScript"]]
 [2,"failed","approved"]
 {"available":true}
+{"state":"pending"}
+["clean",false]
 `
-	if got := shell("SIGNATURES=test stack up >&2; stack up >&2\n" + strings.Join(blocks(t, "../docs/apps.md", "sh"), "")); got.code != 0 || got.stdout != want {
+	if got := shell("SIGNATURES=test stack up >&2; stack up >&2\n" + strings.Join(examples, "")); got.code != 0 || got.stdout != want {
 		t.Fatalf("%+v", got)
 	}
 	if info, err := os.Stat(dir + "/.local/env"); err != nil || info.Mode().Perm() != 0o600 {
@@ -60,8 +64,9 @@ approved
 
 	// What is stored, and the tokens for it, outlast a restart.
 	got := shell(`. .local/env; token=$LAZARET_REVIEW_TOKEN; stack down >&2; if curl -s "$LAZARET_URL"; then exit 1; fi
-		SIGNATURES=test stack up >&2; . .local/env; curl -sS "$LAZARET_URL/v1/proposals" -H "Authorization: Bearer $token" | jq .count`)
-	if got.code != 0 || got.stdout != "2\n" {
+		SIGNATURES=test LINKS=on stack up >&2; . .local/env; curl -sS "$LAZARET_URL/v1/proposals" -H "Authorization: Bearer $token" | jq .count
+		curl -sS "$LAZARET_URL/v1/availability?kind=link" -H "Authorization: Bearer $token" | jq .available`)
+	if got.code != 0 || got.stdout != "2\ntrue\n" {
 		t.Errorf("%+v", got)
 	}
 }

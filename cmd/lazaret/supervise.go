@@ -12,11 +12,8 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
-	"github.com/lazaret-sandbox/lazaret/roles/inspect"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
 	"github.com/lazaret-sandbox/lazaret/supervisor"
-	"github.com/lazaret-sandbox/lazaret/tools"
 	"golang.org/x/net/netutil"
 )
 
@@ -28,7 +25,7 @@ const (
 
 type superviseCommand struct {
 	CheckingURL   string `required:"" env:"LAZARET_CHECKING_URL" placeholder:"URL" help:"The API's private listener."`
-	Role          string `enum:"inspect" default:"inspect" env:"LAZARET_ROLE" help:"What it leases: ${enum}."`
+	Role          role   `enum:"inspect,fetch" default:"inspect" env:"LAZARET_ROLE" help:"What it leases: ${enum}."`
 	CheckerID     string `default:"${hostname}" env:"LAZARET_CHECKER_ID" placeholder:"ID" help:"Its name, which no other checker may have (default: the host's)."`
 	Jobs          int    `default:"${cores}" env:"LAZARET_JOBS" placeholder:"N" help:"How many tools run at once for a job (default: the cores, ${default})."`
 	MetricsListen string `default:"127.0.0.1:8083" env:"LAZARET_METRICS_LISTEN" help:"For /metrics, /healthz and /readyz."`
@@ -57,6 +54,7 @@ func (c *superviseCommand) Run(ctx context.Context, taken bootstrap) error {
 	if err != nil {
 		return err
 	}
+	client.Role = string(c.Role)
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.MetricsListen)
 	if err != nil {
 		return fmt.Errorf("--metrics-listen: %w", err)
@@ -65,18 +63,14 @@ func (c *superviseCommand) Run(ctx context.Context, taken bootstrap) error {
 
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil)).With("checker", c.CheckerID, "role", c.Role)
 	abnormal := false
-	err = c.with(func(box *sandbox.Sandbox) error {
-		worker, err := c.prove(ctx, box, log)
-		if err != nil {
-			return err
-		}
+	err = c.withRole(ctx, log, func(config supervisor.Config) {
 		debug.FreeOSMemory()
-		s := supervisor.New(supervisor.Config{Client: client, Secret: taken.secret, ToolVersions: worker.Versions, Do: worker.Do, Log: log})
+		config.Client, config.Secret, config.Log = client, taken.secret, log
+		s := supervisor.New(config)
 		server := &http.Server{Handler: s.Handler(), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10}
 		go server.Serve(netutil.LimitListener(listener, 64)) //nolint:errcheck // Its end shows in the probes.
 		go s.ReapOrphans(context.WithoutCancel(ctx))
 		abnormal = errors.Is(s.Run(ctx), supervisor.ErrAbnormalJob)
-		return nil
 	})
 
 	switch host, hasHint := errors.AsType[*sandbox.HostError](err); {
@@ -91,30 +85,4 @@ func (c *superviseCommand) Run(ctx context.Context, taken bootstrap) error {
 		log.Error("refusing to start", "error", err)
 	}
 	return exitUnfit
-}
-
-// prove gives a worker only if every wall holds and every tool starts.
-func (c *superviseCommand) prove(ctx context.Context, box *sandbox.Sandbox, log *slog.Logger) (*inspect.Worker, error) {
-	under, err := loadProfiles(tools.Profiles())
-	if err != nil {
-		return nil, err
-	}
-	report, err := selftest.Run(ctx, box, under)
-	if err != nil {
-		return nil, err
-	}
-	if !report.Passed() {
-		for _, row := range report.Rows {
-			if row.Status == selftest.Breach || row.Status == selftest.Failed {
-				log.Error("self-test", "attempt", row.Attempt, "status", row.Status, "detail", details(row))
-			}
-		}
-		return nil, errors.New("the self-test failed")
-	}
-	worker, err := inspect.New(ctx, tools.NewInspector(box, c.Jobs))
-	if err == nil {
-		log.Info("the self-test passed", "wall", report.Wall, "stopped", report.Count(selftest.Stopped),
-			"tools", worker.Versions, "profiles", worker.ProfileDigests)
-	}
-	return worker, err
 }

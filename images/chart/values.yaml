@@ -1,7 +1,7 @@
 # docs/deploying.md explains the choices. No value lowers a pod's confinement.
 
 image:
-  # Required. The images are REPOSITORY/checker, REPOSITORY/api and REPOSITORY/clamd.
+  # Required. The images are REPOSITORY/checker, REPOSITORY/api and so on.
   repository: ""
   tag: latest
   # By image, in place of the tag. make images writes these, and the repository, to dist/images/values.yaml.
@@ -13,11 +13,16 @@ image:
 checking: true
 
 secrets:
-  # A Secret of your own, with the keys submit-token, review-token and those under
-  # "inspect". Without one, the chart makes random values and keeps them across upgrades.
+  # A Secret of your own, with the keys submit-token, review-token, and those listed below
+  # for what is on. Without one, the chart makes random values and keeps them across upgrades.
   existing: ""
-  # The keys of the bootstrap secrets that the API accepts from checkers.
+  # The keys of the bootstrap secrets that the API accepts from each role's checkers.
   inspect: [inspect-1]
+  fetch: [fetch-1]
+  # Those of the secrets for objects' tags, of which the first signs.
+  tag: [tag-1]
+  # Those of the default app's callback keys, each 64 hex digits.
+  callback: [callback-1]
   # A Secret whose key apps.toml lists more apps. Count them in api.apps.
   apps: ""
 
@@ -59,6 +64,29 @@ inspect:
   nodeSelector: {}
   tolerations: []
 
+# Links.
+fetch:
+  enabled: false
+  replicas: 1
+  # The one of secrets.fetch that the fetchers hold.
+  secret: fetch-1
+  requests: {cpu: 20m, memory: 64Mi}
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
+# Scans of what apps keep in their own stores.
+objects:
+  enabled: false
+  # A PersistentVolumeClaim that is the default app's store. User 65532 must be able to read it.
+  claim: ""
+  maxMiB: 25
+  requestsPerMinute: 120
+
+callbacks:
+  # The default app's.
+  url: ""
+
 clamd:
   signatures:
     # The URL of a private mirror, in place of ClamAV's.
@@ -86,6 +114,8 @@ networkPolicy:
   # Where PostgreSQL and the private mirror are. Empty means any address, on their one port.
   postgres: []
   mirror: []
+  # These are whole egress rules, each with "to" and "ports": to apps' buckets and callback URLs.
+  fromApi: []
 
 monitoring:
   # Adds a PodMonitor, and alerts.yaml as a PrometheusRule, with these labels.

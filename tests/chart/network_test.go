@@ -77,6 +77,7 @@ func (n network) open() (connections []string) {
 	ends := map[string]end{
 		"dns":        {namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}},
 		"prometheus": {namespace: "monitoring"},
+		"shop":       {namespace: "shop"},
 		"neighbour":  {namespace: "default", labels: labels.Set{"app.kubernetes.io/name": "lazaret", "app.kubernetes.io/component": "inspect"}},
 		"impostor":   {namespace: "other", labels: n.deployments["x-inspect"].Spec.Template.Labels},
 		"internet":   outside("203.0.113.1"), "internet6": outside("2001:db8::1"),
@@ -90,7 +91,8 @@ func (n network) open() (connections []string) {
 	reaches := func(from, to string, port int) bool {
 		return from != to && n.passes(networking.PolicyTypeEgress, ends[from], ends[to], port) && n.passes(networking.PolicyTypeIngress, ends[to], ends[from], port)
 	}
-	for _, ours := range []string{"api", "clamd", "inspect"} {
+	for name := range n.deployments {
+		ours := strings.TrimPrefix(name, "x-")
 		for _, port := range []int{53, 80, 443, 3310, 5432, 8000, 8080, 8081, 8082, 8083, 8084} {
 			to := slices.DeleteFunc(slices.Sorted(maps.Keys(ends)), func(other string) bool { return !reaches(ours, other, port) })
 			from := slices.DeleteFunc(slices.Sorted(slices.Values(others)), func(other string) bool { return !reaches(other, ours, port) })
@@ -112,6 +114,10 @@ func TestDeepThePoliciesAllowOnlyTheseConnections(t *testing.T) {
 	for variant, more := range map[string][]string{
 		"defaults": {"clamd to dns on 53", "clamd to internet,internet6 on 443"},
 		"postgres": {"clamd to dns on 53", "clamd to anyone on 8000", "api to anyone on 5432"},
+		"apps": {
+			"clamd to dns on 53", "clamd to internet,internet6 on 443", "api to shop on 8000",
+			"fetch to dns on 53", "fetch to api on 8081", "fetch from prometheus on 8083", "fetch to internet,internet6 on 80", "fetch to internet,internet6 on 443",
+		},
 		"the rest": {},
 	} {
 		got, want := network{t, render(t, variants[variant]...)}.open(), slices.Concat(always, more)

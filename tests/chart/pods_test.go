@@ -52,8 +52,9 @@ func TestDeepEveryPodIsRestrictedAndMore(t *testing.T) {
 				"no service links": is(pod.EnableServiceLinks, false),
 				"HTTP probes only": !slices.ContainsFunc(probes, func(p *core.Probe) bool { return p.HTTPGet == nil }),
 				"no exec hook":     container.Lifecycle == nil || (container.Lifecycle.PostStart == nil && container.Lifecycle.PreStop.Exec == nil),
-				"a bounded scratch in memory": pod.Volumes[0].Name == "scratch" && pod.Volumes[0].EmptyDir.Medium == core.StorageMediumMemory &&
-					pod.Volumes[0].EmptyDir.SizeLimit != nil,
+				"bounded volumes, and scratch in memory": !slices.ContainsFunc(pod.Volumes, func(v core.Volume) bool {
+					return (v.EmptyDir != nil && v.EmptyDir.SizeLimit == nil) || (v.Name == "scratch" && v.EmptyDir.Medium != core.StorageMediumMemory)
+				}),
 			} {
 				if !holds {
 					t.Errorf("%s lacks: %s", name, what)
@@ -69,8 +70,8 @@ containers:
   - env:
       - {name: LAZARET_SECRET, valueFrom: {secretKeyRef: {name: %s, key: %s}}}
       - {name: LAZARET_CHECKING_URL, value: "http://x-checking:8081"}
-      - {name: LAZARET_JOBS, value: "%d"}
       - {name: LAZARET_METRICS_LISTEN, value: ":8083"}
+      - {name: LAZARET_JOBS, value: "%d"}
       - {name: LAZARET_SCRATCH, value: /scratch}
     volumeMounts: [{name: scratch, mountPath: /scratch}]
 volumes: [{name: scratch, emptyDir: {medium: Memory, sizeLimit: %s}}]
@@ -93,6 +94,18 @@ func TestDeepACheckerIsGivenOnlyThis(t *testing.T) {
 			shown, _ := yaml.Marshal(got)
 			t.Errorf("%s:\n%s", variant, shown)
 		}
+	}
+}
+
+func TestDeepAFetcherHoldsOnlyItsOwnSecret(t *testing.T) {
+	r := render(t, variants["apps"]...)
+	pod, server := r.deployments["x-fetch"].Spec.Template.Spec, r.deployments["x-api"].Spec.Template.Spec
+	if env := pod.Containers[0].Env; len(env) != 3 || env[0].ValueFrom.SecretKeyRef.Key != "fetch-1" || len(pod.Volumes) > 0 ||
+		!strings.Contains(pod.Containers[0].Image, "/fetcher:") || variable(server, "LAZARET_FETCH_SECRET") != "$(FETCH_SECRET_0)" {
+		t.Errorf("%+v", pod)
+	}
+	if r = render(t); len(r.deployments) != 3 || variable(r.deployments["x-api"].Spec.Template.Spec, "LAZARET_FETCH_SECRET") != "" {
+		t.Error("it is on by default")
 	}
 }
 
@@ -164,7 +177,7 @@ func TestDeepSecretsAreRandomAndTheDatabaseIsKept(t *testing.T) {
 			t.Error("an uninstall would delete the database or its tokens")
 		}
 	}
-	if len(seen) != 6 || slices.Contains(slices.Collect(maps.Values(seen)), false) {
+	if len(seen) != 2*6 || slices.Contains(slices.Collect(maps.Values(seen)), false) {
 		t.Error(seen)
 	}
 }

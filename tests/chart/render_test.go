@@ -20,8 +20,9 @@ const chart = "../../images/chart"
 // variants between them take every branch of the templates.
 var variants = map[string][]string{
 	"defaults": {},
-	"gVisor":   {"-f", chart + "/examples/gvisor.yaml"},
+	"gVisor":   {"-f", chart + "/examples/gvisor.yaml", "--set", "fetch.enabled=true"},
 	"postgres": {"-f", chart + "/examples/postgres.yaml", "--set", "clamd.signatures.mirror=http://mirror.example.org:8000"},
+	"apps":     {"-f", chart + "/examples/apps.yaml"},
 	"the rest": {
 		"--set", "secrets.existing=ours,secrets.apps=apps,secrets.inspect={inspect-1,inspect-2},inspect.secret=inspect-2,checking=false",
 		"--set", "clamd.signatures.volume.persistentVolumeClaim.claimName=signatures,database.storageClassName=fast",
@@ -80,8 +81,8 @@ func render(t *testing.T, flags ...string) release {
 			t.Errorf("unexpected:\n%s", document)
 		}
 	}
-	if len(r.deployments) != 3 {
-		t.Fatalf("%d deployments", len(r.deployments))
+	if len(r.deployments) < 3 || len(r.policies) != len(r.deployments) {
+		t.Fatalf("%d deployments, and %d policies", len(r.deployments), len(r.policies))
 	}
 	return r
 }
@@ -105,22 +106,25 @@ func eachVariant(t *testing.T, test func(*testing.T, release)) {
 
 func TestDeepWrongValuesAreRefusedByName(t *testing.T) {
 	for set, want := range map[string]string{
-		"image.repository=":                      "set image.repository",
-		"image.repository=https://example.org/x": "/image/repository",
-		"image.digests.api=latest":               "/image/digests/api",
-		"inspect.replica=3":                      "replica",
-		"inspect.replicas=0":                     "/inspect/replicas",
-		"inspect.securityContext.runAsUser=0":    "securityContext",
-		"clamd.resources.limits=null":            "limits",
-		"image.tag=20260301":                     "/image/tag",
-		"clamd.resources.limits.memory=0":        "/clamd/resources/limits/memory",
-		"clamd.resources.limits.cpu=0m":          "/clamd/resources/limits/cpu",
-		"api.replicas=2":                         "needs PostgreSQL",
-		"checking=off":                           "/checking",
-		"limits.maxMiB=65":                       "/limits/maxMiB",
-		"inspect.secret=inspect-2":               "secrets.inspect does not list",
-		"secrets.inspect={review-token}":         "/secrets/inspect",
-		"clamd.signatures.volume.hostPath.path=": "hostPath",
+		"image.repository=":                         "set image.repository",
+		"image.repository=https://example.org/x":    "/image/repository",
+		"image.digests.api=latest":                  "/image/digests/api",
+		"inspect.replica=3":                         "replica",
+		"inspect.replicas=0":                        "/inspect/replicas",
+		"inspect.securityContext.runAsUser=0":       "securityContext",
+		"clamd.resources.limits=null":               "limits",
+		"image.tag=20260301":                        "/image/tag",
+		"clamd.resources.limits.memory=0":           "/clamd/resources/limits/memory",
+		"clamd.resources.limits.cpu=0m":             "/clamd/resources/limits/cpu",
+		"api.replicas=2":                            "needs PostgreSQL",
+		"fetch.enabled=true,fetch.secret=inspect-1": "secrets.fetch does not list",
+		"secrets.tag={inspect-1}":                   "/secrets/tag",
+		"callbacks.url=https://app.example.org":     "networkPolicy.fromApi",
+		"checking=off":                              "/checking",
+		"limits.maxMiB=65":                          "/limits/maxMiB",
+		"inspect.secret=inspect-2":                  "secrets.inspect does not list",
+		"secrets.inspect={review-token}":            "/secrets/inspect",
+		"clamd.signatures.volume.hostPath.path=":    "hostPath",
 		"clamd.signatures.mirror=http://a,clamd.signatures.volume.configMap.name=b": "not both",
 	} {
 		words := helmTemplate(t, "--set", set)

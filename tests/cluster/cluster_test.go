@@ -11,7 +11,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"regexp"
 	"slices"
@@ -64,6 +63,7 @@ func TestDeepOnAOneNodeCluster(t *testing.T) {
 		{"SHUTDOWN restarts clamd", r.shutDownClamd},
 		{"an abnormal job restarts a checker", r.restartCheckers},
 		{"a rotation and an upgrade lose no job", r.rotateAndUpgrade},
+		{"an app uses a link, a stored object and a callback", r.serveAnApp},
 		{"the database and the tokens outlast an uninstall", r.reinstall},
 		{"two replicas on PostgreSQL lose no job in an upgrade", r.usePostgres},
 		{"freshclam asks a private mirror", r.useMirror},
@@ -276,7 +276,7 @@ func (r *release) rotateAndUpgrade(t *testing.T) {
 	})
 
 	after := r.secret(t)
-	if len(after) != 3 || after["inspect-1"] != nil || !bytes.Equal(after["submit-token"], before["submit-token"]) {
+	if len(after) != len(before) || after["inspect-1"] != nil || !bytes.Equal(after["submit-token"], before["submit-token"]) {
 		t.Errorf("the keys are %v", slices.Collect(maps.Keys(after)))
 	}
 	private := stack.Client{URL: "http://" + r.pods(t, "api")[0].Status.PodIP + ":8081"}
@@ -313,15 +313,11 @@ func (r *release) usePostgres(t *testing.T) {
 
 // Only ClamAV can sign what freshclam takes. So the new clamd never starts, and the old one serves on.
 func (r *release) useMirror(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", nodeAddress+":8000")
-	testkit.Must(t, err)
 	var asked atomic.Bool
-	mirror := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	serve(t, nodeAddress+":8000", func(w http.ResponseWriter, request *http.Request) {
 		asked.CompareAndSwap(false, request.URL.Path == "/daily.cvd")
 		http.NotFound(w, request)
-	})}}
-	mirror.Start()
-	defer mirror.Close()
+	})
 	r.run(t, `helm upgrade lazaret ../../images/chart -f ../../images/chart/examples/postgres.yaml
 		--set image.repository=$REGISTRY/lazaret,limits.maxPages=199,inspect.cpus=1,clamd.signatures.mirror=http://$NODE:8000`)
 	testkit.Eventually(t, "freshclam has asked", asked.Load)

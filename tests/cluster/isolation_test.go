@@ -138,7 +138,7 @@ func becomeAMachine(t *testing.T, state string) {
 
 	for _, words := range []string{
 		"link set lo up", "link add pods type bridge", "address add " + nodeAddress + "/24 dev pods", "link set pods up",
-		"route add " + serviceRange + " dev pods",
+		"route add " + serviceRange + " dev pods", "address add " + webAddress + "/32 dev lo",
 	} {
 		testkit.Output(t, append([]string{"ip"}, strings.Fields(words)...)...)
 	}

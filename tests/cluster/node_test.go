@@ -32,7 +32,9 @@ const (
 	nodeName     = "node"
 	nodeAddress  = "10.200.0.1"
 	serviceRange = "10.201.0.0/24"
-	registry     = "localhost:5000"
+	// webAddress is on its loopback interface, and passes for a public one.
+	webAddress = "93.184.215.14"
+	registry   = "localhost:5000"
 )
 
 // A node is the whole cluster. Its programs end with the test's PID namespace.
@@ -90,7 +92,7 @@ func startNode(t *testing.T, dir string) *node {
 	t.Setenv("KUBECONFIG", dir+"/kubeconfig.yaml")
 	becomeAMachine(t, dir)
 
-	n := &node{dir, strings.NewReplacer("$DIR", dir, "$NODE", nodeAddress, "$SERVICES", serviceRange, "$REGISTRY", registry,
+	n := &node{dir, strings.NewReplacer("$DIR", dir, "$NODE", nodeAddress, "$WEB", webAddress, "$SERVICES", serviceRange, "$REGISTRY", registry,
 		"$DEBIAN", debian, "$IMAGES", testkit.NeedPath(t, "IMAGES"), "$TOKEN", rand.Text()).Replace}
 	n.configure(t)
 	n.start(t, "etcd --data-dir /run/etcd --unsafe-no-fsync")
@@ -130,7 +132,7 @@ func (n *node) fillRegistry(t *testing.T) {
 	_, err := stack.StartRegistry(t.Context(), n.expand("$DEBIAN/docker-registry/usr/bin/docker-registry"), n.dir, registry)
 	testkit.Must(t, err)
 	n.awaitSuccess(t, "ctr version")
-	for _, image := range []string{"checker", "api", "clamd"} {
+	for _, image := range []string{"checker", "api", "fetcher", "clamd"} {
 		n.run(t, "ctr images import --no-unpack $IMAGES/"+image+".tar")
 		n.run(t, "ctr images push --plain-http $REGISTRY/lazaret/"+image+":latest localhost/lazaret/"+image+":latest")
 	}

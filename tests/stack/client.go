@@ -15,6 +15,8 @@ import (
 type Client struct {
 	URL     string
 	Secrets Secrets
+	// Links makes availability that of a link.
+	Links bool
 }
 
 // A Proposal holds the fields that the demo and the tests look at.
@@ -70,6 +72,22 @@ func (c Client) Propose(ctx context.Context, proposer, key string, file []byte) 
 	return asProposal(c.Call(ctx, c.Secrets.Submit, "POST", "/v1/proposals?"+query, http.Header{"Idempotency-Key": {key}}, file))
 }
 
+// ProposeLink proposes a link, with the key as its subject and proposer too.
+func (c Client) ProposeLink(ctx context.Context, key, link string) (Proposal, error) {
+	header := http.Header{"Idempotency-Key": {key}, "Content-Type": {"application/json"}}
+	query := url.Values{"subject": {key}, "proposer": {key}}.Encode()
+	return asProposal(c.Call(ctx, c.Secrets.Submit, "POST", "/v1/proposals?"+query, header, fmt.Appendf(nil, `{"url":%q}`, link)))
+}
+
+// ScanPath is the endpoint for the objects of the app "default".
+const ScanPath = "/api/cli/apps/default/default/store/scan/object"
+
+// ScanObject queues an object's scan.
+func (c Client) ScanObject(ctx context.Context, key, callbackPath string) error {
+	_, err := c.Call(ctx, c.Secrets.Submit, "POST", ScanPath, nil, fmt.Appendf(nil, `{"key":%q,"callback_path":%q}`, key, callbackPath))
+	return err
+}
+
 // Get waits, for a duration such as "15s", while the proposal is checking.
 func (c Client) Get(ctx context.Context, id, wait string) (Proposal, error) {
 	return asProposal(c.Call(ctx, c.Secrets.Submit, "GET", "/v1/proposals/"+id+"?wait="+wait, nil, nil))
@@ -88,7 +106,7 @@ func (c Client) Accepted(ctx context.Context, id string) ([]byte, error) {
 
 // Availability gives "" if a proposal would be admitted, and otherwise the reason.
 func (c Client) Availability(ctx context.Context) (reason string, err error) {
-	answer, err := c.Call(ctx, c.Secrets.Submit, "GET", "/v1/availability", nil, nil)
+	answer, err := c.Call(ctx, c.Secrets.Submit, "GET", "/v1/availability"+map[bool]string{true: "?kind=link"}[c.Links], nil, nil)
 	if err != nil {
 		return "", err
 	}

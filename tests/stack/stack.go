@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	_ "embed" // For the script.
 	"fmt"
 	mathrand "math/rand/v2"
@@ -19,15 +20,15 @@ import (
 )
 
 // Secrets are a stack's credentials.
-type Secrets struct{ Inspect, Submit, Review string }
+type Secrets struct{ Inspect, Fetch, Tag, Submit, Review, Callback string }
 
 // NewSecrets makes random ones.
 func NewSecrets() Secrets {
-	secret := func() string { return rand.Text() + rand.Text() }
-	return Secrets{secret(), secret(), secret()}
+	secret := func() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text()+rand.Text()))) }
+	return Secrets{secret(), secret(), secret(), secret(), secret(), secret()}
 }
 
-// APIEnv gives them as the API takes them.
+// APIEnv gives those that every API needs.
 func (s Secrets) APIEnv() []string {
 	return []string{"LAZARET_INSPECT_SECRET=" + s.Inspect, "LAZARET_SUBMIT_TOKEN=" + s.Submit, "LAZARET_REVIEW_TOKEN=" + s.Review}
 }
@@ -42,6 +43,8 @@ type Stack struct {
 	Database string
 	// Clamd is its address, once it has been started.
 	Clamd string
+	// APIEnv is more of the API's environment.
+	APIEnv []string
 
 	processes []*Process
 }
@@ -114,13 +117,24 @@ func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error)
 	return s.Start("clamd", true, env, append([]string{s.Bin + "/lazaret-clamd"}, flags...)...)
 }
 
+// AddStore gives the app a directory store, and callbacks if there is a URL. Call it before [Stack.StartAPI].
+func (s *Stack) AddStore(callbackURL string) (dir string, err error) {
+	dir = filepath.Join(s.Dir, "store")
+	s.APIEnv = append(s.APIEnv, "LAZARET_STORE_DIR="+dir, "LAZARET_TAG_SECRET="+s.Secrets.Tag,
+		"LAZARET_CALLBACK_URL="+callbackURL, "LAZARET_CALLBACK_KEY="+s.Secrets.Callback)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// AddLinks has the API take links. Call it before [Stack.StartAPI].
+func (s *Stack) AddLinks() { s.APIEnv = append(s.APIEnv, "LAZARET_FETCH_SECRET="+s.Secrets.Fetch) }
+
 // StartAPI takes flags for lazaret-api.
 func (s *Stack) StartAPI(name string, flags ...string) (*API, error) {
 	public, private, metrics := FreeAddress(), FreeAddress(), FreeAddress()
 	env := append(s.Secrets.APIEnv(), "LAZARET_DATABASE="+cmp.Or(s.Database, s.Dir+"/lazaret.db"), "LAZARET_CLAMD="+s.Clamd,
 		"LAZARET_LISTEN="+public, "LAZARET_CHECKING_LISTEN="+private, "LAZARET_METRICS_LISTEN="+metrics)
-	process, err := s.Start(name, true, env, append([]string{s.Bin + "/lazaret-api"}, flags...)...)
-	return &API{process, Client{"http://" + public, s.Secrets}, "http://" + private, "http://" + metrics}, err
+	process, err := s.Start(name, true, append(env, s.APIEnv...), append([]string{s.Bin + "/lazaret-api"}, flags...)...)
+	return &API{process, Client{URL: "http://" + public, Secrets: s.Secrets}, "http://" + private, "http://" + metrics}, err
 }
 
 // SupervisorEnv is all that lazaret supervise needs.

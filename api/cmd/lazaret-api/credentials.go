@@ -1,39 +1,42 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/lazaret-sandbox/lazaret/api/internal/server"
-	"github.com/pelletier/go-toml/v2"
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 )
 
 // Secrets are never flags, which every process can read. Each variable holds one,
 // or several separated by commas.
 const (
 	inspectSecretVariable = "LAZARET_INSPECT_SECRET"
+	fetchSecretVariable   = "LAZARET_FETCH_SECRET"
+	tagSecretVariable     = "LAZARET_TAG_SECRET"
 	submitTokenVariable   = "LAZARET_SUBMIT_TOKEN"
 	reviewTokenVariable   = "LAZARET_REVIEW_TOKEN"
+	callbackKeyVariable   = "LAZARET_CALLBACK_KEY"
 
-	maxAppsFileBytes = 1 << 20
-	makeOne          = "make each with: openssl rand -hex 32"
+	makeOne = "make each with: openssl rand -hex 32"
 )
 
-var (
-	secretSyntax  = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{32,512}$`)
-	appNameSyntax = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
-)
+var secretSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{32,512}$`)
+
+// appFlags name a file of apps, and describe the app "default", whose secrets are in the environment.
+type appFlags struct {
+	Apps        string `group:"Apps" placeholder:"FILE" help:"A TOML file of apps: their tokens, stores and callbacks."`
+	StoreDir    string `group:"Apps" placeholder:"DIR" help:"A directory of the default app's objects, to be scanned on request."`
+	CallbackURL string `group:"Apps" placeholder:"URL" help:"Where the default app's callbacks go."`
+}
 
 type credentials struct {
-	inspectSecrets []string
-	apps           []server.App
+	inspectSecrets, fetchSecrets, tagSecrets []string
+	apps                                     []apps.App
 }
 
 func fromEnvironment(variable string) []string {
@@ -41,38 +44,56 @@ func fromEnvironment(variable string) []string {
 }
 
 // loadCredentials has no defaults, and never puts a secret into an error.
-func loadCredentials(appsFile string) (c credentials, err error) {
-	if c.inspectSecrets = fromEnvironment(inspectSecretVariable); len(c.inspectSecrets) == 0 {
+func (f appFlags) loadCredentials() (c credentials, err error) {
+	used := map[string]bool{}
+	for variable, secrets := range map[string]*[]string{
+		inspectSecretVariable: &c.inspectSecrets, fetchSecretVariable: &c.fetchSecrets, tagSecretVariable: &c.tagSecrets,
+	} {
+		*secrets = fromEnvironment(variable)
+		if err := checkSecrets(variable, *secrets, used); err != nil {
+			return c, err
+		}
+	}
+	if len(c.inspectSecrets) == 0 {
 		return c, hinted{errors.New(inspectSecretVariable + " is not set, and there is no default secret"), makeOne}
 	}
-	if appsFile != "" {
-		if c.apps, err = readApps(appsFile); err != nil {
-			return c, fmt.Errorf("--apps: %w", err)
-		}
+	if c.apps, err = f.loadApps(); err != nil {
+		return c, err
 	}
-	only := server.App{Name: "default", SubmitTokens: fromEnvironment(submitTokenVariable), ReviewTokens: fromEnvironment(reviewTokenVariable)}
-	if len(only.SubmitTokens)+len(only.ReviewTokens) > 0 {
-		c.apps = append(c.apps, only)
-	}
-	if len(c.apps) == 0 {
-		return c, hinted{errors.New("no app has a token"), "set " + submitTokenVariable + " and " + reviewTokenVariable + ", or give --apps; " + makeOne}
-	}
-
-	used := map[string]bool{}
-	err = checkSecrets(inspectSecretVariable, c.inspectSecrets, used)
 	for i, app := range c.apps {
-		switch {
-		case !appNameSyntax.MatchString(app.Name):
-			return c, fmt.Errorf("the app name %q must be 1 to 63 lowercase letters, digits, dots, hyphens or underscores", app.Name)
-		case slices.ContainsFunc(c.apps[:i], func(other server.App) bool { return other.Name == app.Name }):
-			return c, fmt.Errorf("two apps are called %q", app.Name)
-		case len(app.SubmitTokens) == 0 || len(app.ReviewTokens) == 0:
-			return c, hinted{fmt.Errorf("the app %q needs both a submit token and a review token", app.Name), makeOne}
-		case err == nil:
-			err = checkSecrets("the app "+app.Name, slices.Concat(app.SubmitTokens, app.ReviewTokens), used)
+		if err := app.Validate(); err != nil {
+			return c, fmt.Errorf("the app %q: %w", app.ID(), err)
+		}
+		if slices.ContainsFunc(c.apps[:i], func(other apps.App) bool { return other.ID() == app.ID() }) {
+			return c, fmt.Errorf("two apps are called %q", app.ID())
+		}
+		if err := checkSecrets("the app "+app.ID(), slices.Concat(app.SubmitTokens, app.ReviewTokens, app.CallbackKeys), used); err != nil {
+			return c, err
 		}
 	}
-	return c, err
+	return c, nil
+}
+
+func (f appFlags) loadApps() (all []apps.App, err error) {
+	if f.Apps != "" {
+		if all, err = apps.Read(f.Apps); err != nil {
+			return nil, fmt.Errorf("--apps: %w", err)
+		}
+	}
+	only := apps.App{
+		Name: apps.Default, SubmitTokens: fromEnvironment(submitTokenVariable), ReviewTokens: fromEnvironment(reviewTokenVariable),
+		CallbackURL: f.CallbackURL, CallbackKeys: fromEnvironment(callbackKeyVariable),
+	}
+	if f.StoreDir != "" {
+		only.Store = &apps.Store{Directory: f.StoreDir, Scan: true}
+	}
+	if len(only.SubmitTokens)+len(only.ReviewTokens)+len(f.StoreDir+f.CallbackURL) > 0 {
+		all = append(all, only)
+	}
+	if len(all) == 0 {
+		return nil, hinted{errors.New("no app has a token"), "set " + submitTokenVariable + " and " + reviewTokenVariable + ", or give --apps; " + makeOne}
+	}
+	return all, nil
 }
 
 func checkSecrets(owner string, secrets []string, used map[string]bool) error {
@@ -86,33 +107,4 @@ func checkSecrets(owner string, secrets []string, used map[string]bool) error {
 		used[secret] = true
 	}
 	return nil
-}
-
-func readApps(path string) ([]server.App, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxAppsFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxAppsFileBytes {
-		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
-	}
-	var config struct {
-		Apps []server.App `toml:"apps"`
-	}
-	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))).DisallowUnknownFields().Decode(&config)
-	// Only the line is given: the decoder's own words may quote a token.
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return nil, fmt.Errorf("%s:%d: unknown key: [[apps]] takes name, submit_tokens and review_tokens", path, line)
-	}
-	if invalid, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := invalid.Position()
-		return nil, fmt.Errorf("%s:%d: this is not valid TOML, or a value has the wrong type", path, line)
-	}
-	return config.Apps, err
 }

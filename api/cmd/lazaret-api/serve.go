@@ -9,7 +9,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/callback"
 	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
@@ -22,13 +24,19 @@ type serveCommand struct {
 	Migrate  bool          `default:"true" negatable:"" help:"Migrate the schema at start. Without, nothing is admitted until lazaret-api migrate has run."`
 	Clamd    clamd.Address `default:"127.0.0.1:3310" placeholder:"ADDRESS" help:"host:port or socket path of a clamd that nothing else uses (default: ${default})."`
 	Checking string        `enum:"on,off" default:"on" help:"The switch: on or off."`
-	Apps     string        `placeholder:"FILE" help:"A TOML file of apps and their tokens."`
+	appFlags
+
+	ObjectScans    string `group:"Stored objects" enum:"on,off" default:"on" help:"Their own switch: on or off."`
+	ObjectMaxBytes int64  `group:"Stored objects" default:"26214400" help:"The largest that is scanned."`
+	ObjectRate     int    `group:"Stored objects" default:"120" help:"Requests a minute, for each app."`
+	Spool          string `group:"Stored objects" placeholder:"DIR" help:"Where they wait for clamd (default: the temporary directory)."`
 
 	Listen         string `default:"127.0.0.1:8080" group:"Listeners" help:"For apps."`
 	CheckingListen string `default:"127.0.0.1:8081" group:"Listeners" help:"For checkers only."`
 	MetricsListen  string `default:"127.0.0.1:8082" group:"Listeners" help:"For /metrics, /healthz and /readyz."`
 
 	InspectReplicas int `default:"2" group:"Limits" help:"How many inspect checkers there are. One more session is allowed."`
+	FetchReplicas   int `default:"1" group:"Limits" help:"The same, for fetchers."`
 	LeasesPerSecond int `default:"100" group:"Limits" help:"The lease rate, for each replica of a role."`
 	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload."`
 	MaxPages        int `default:"200" group:"Limits" help:"The most pages."`
@@ -36,6 +44,7 @@ type serveCommand struct {
 	MaxPerProposer  int `default:"3" group:"Limits" help:"How many of them one proposer can have."`
 
 	InspectLease time.Duration `default:"55s" group:"Times" help:"How long an inspect lease lasts."`
+	FetchLease   time.Duration `default:"45s" group:"Times" help:"How long a fetch lease lasts."`
 	OfferLife    time.Duration `default:"10m" group:"Times" help:"How long a job waits for a checker."`
 	SessionLife  time.Duration `default:"2m" group:"Times" help:"How long a session lasts after its last renewal."`
 	ScanTimeout  time.Duration `default:"15s" group:"Times" help:"How long clamd has for a scan."`
@@ -47,6 +56,10 @@ type serveCommand struct {
 func (c *serveCommand) Validate() error {
 	return errors.Join(
 		within("inspect-replicas", c.InspectReplicas, 1, 1000),
+		within("fetch-replicas", c.FetchReplicas, 1, 1000),
+		within("fetch-lease", c.FetchLease, 3*time.Second, 10*time.Minute),
+		within("object-max-bytes", c.ObjectMaxBytes, 1, 96<<20), // Below clamd's StreamMaxLength.
+		within("object-rate", c.ObjectRate, 1, 1_000_000),
 		within("leases-per-second", c.LeasesPerSecond, 1, 1000),
 		within("max-bytes", c.MaxBytes, 1, 64<<20),
 		within("max-pages", c.MaxPages, 1, 10_000),
@@ -61,7 +74,7 @@ func (c *serveCommand) Validate() error {
 	)
 }
 
-func within[T int | time.Duration](flag string, value, least, most T) error {
+func within[T int | int64 | time.Duration](flag string, value, least, most T) error {
 	if value < least || value > most {
 		return fmt.Errorf("--%s must be from %v to %v", flag, least, most)
 	}
@@ -70,22 +83,27 @@ func within[T int | time.Duration](flag string, value, least, most T) error {
 
 func (c *serveCommand) settings(credentials credentials) pipeline.Settings {
 	settings := pipeline.Settings{
-		Off: c.Checking == "off",
-		Roles: map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: {
-			Secrets: credentials.inspectSecrets, Replicas: c.InspectReplicas,
-			LeaseLife: c.InspectLease, LeasesPerSecond: c.LeasesPerSecond * c.InspectReplicas,
-		}},
+		Off:      c.Checking == "off",
+		Roles:    map[pipeline.Role]pipeline.RoleSettings{},
 		MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, MaxChecking: c.MaxChecking, MaxPerProposer: c.MaxPerProposer,
 		SessionLife: c.SessionLife, OfferLife: c.OfferLife, Retention: c.Retention,
 	}
+	for role, its := range map[pipeline.Role]pipeline.RoleSettings{
+		pipeline.Inspect: {Secrets: credentials.inspectSecrets, Replicas: c.InspectReplicas, LeaseLife: c.InspectLease},
+		pipeline.Fetch:   {Secrets: credentials.fetchSecrets, Replicas: c.FetchReplicas, LeaseLife: c.FetchLease},
+	} {
+		if its.LeasesPerSecond = c.LeasesPerSecond * its.Replicas; len(its.Secrets) > 0 {
+			settings.Roles[role] = its
+		}
+	}
 	for _, app := range credentials.apps {
-		settings.Apps = append(settings.Apps, app.Name)
+		settings.Apps = append(settings.Apps, app.ID())
 	}
 	return settings
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
-	credentials, err := loadCredentials(c.Apps)
+	credentials, err := c.loadCredentials()
 	if err != nil {
 		return err
 	}
@@ -112,21 +130,32 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 			return err
 		}
 	}
-	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: c.Clamd, Timeout: c.ScanTimeout, Now: time.Now, Log: log}), c.settings(credentials))
+	scans := scanner.New(db, scanner.Config{Clamd: c.Clamd, Timeout: c.ScanTimeout, Now: time.Now, Log: log})
+	outbox := callback.New(db, credentials.apps, time.Now, log)
+	stored, err := objects.New(scans, outbox, credentials.apps, objects.Settings{
+		Off: c.Checking == "off" || c.ObjectScans == "off", TagSecrets: credentials.tagSecrets,
+		MaxBytes: c.ObjectMaxBytes, RequestsPerMinute: c.ObjectRate, Spool: c.Spool,
+	})
+	if err != nil {
+		return err
+	}
+	rules := pipeline.New(db, scans, outbox, c.settings(credentials))
 	if err := rules.RecordSwitch(ctx); errors.Is(err, pipeline.SchemaBehind) {
 		log.Warn("the schema is behind: nothing is admitted until lazaret-api migrate has run")
 	} else if err != nil {
 		return err
 	}
 
-	api := server.New(rules, credentials.apps, log)
+	api := server.New(rules, stored, credentials.apps, log)
 	group, ctx := errgroup.WithContext(ctx)
-	for i, handler := range []http.Handler{api.Public(), api.Checking(), api.Operations(db.Ping)} {
+	for i, handler := range []http.Handler{api.Public(), api.Checking(), api.Operations(db.Ping, outbox.Attempts)} {
 		group.Go(func() error { return server.Serve(ctx, listeners[i], handler, c.ClientTime, log) })
 	}
-	group.Go(func() error { rules.KeepUp(ctx); return nil })
+	for _, chore := range []func(context.Context){rules.KeepUp, stored.Run, outbox.Run} {
+		group.Go(func() error { chore(ctx); return nil })
+	}
 	group.Go(func() error { db.Listen(ctx, log); return nil })
-	context.AfterFunc(ctx, rules.Drain)
+	context.AfterFunc(ctx, db.Drain)
 	log.Info("serving", "checking", c.Checking, "public", listeners[0].Addr().String(),
 		"private", listeners[1].Addr().String(), "metrics", listeners[2].Addr().String())
 	return group.Wait()

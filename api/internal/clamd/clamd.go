@@ -11,7 +11,6 @@ import (
 	"io"
 	"net"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ var ErrFault = errors.New("clamd fault")
 
 const (
 	maxReply  = 1024
-	chunkSize = 256 << 10
+	chunkSize = 64 << 10
 )
 
 // An Address is host:port, or the absolute path of a Unix socket.
@@ -60,12 +59,8 @@ func parseVersion(reply string) (Version, error) {
 }
 
 // Scan gives the name of what clamd found, or "" for exactly "stream: OK".
-func (a Address) Scan(ctx context.Context, content []byte) (threat string, err error) {
-	var stream net.Buffers
-	for chunk := range slices.Chunk(content, chunkSize) {
-		stream = append(stream, binary.BigEndian.AppendUint32(nil, uint32(len(chunk))), chunk)
-	}
-	reply, err := a.exchange(ctx, "INSTREAM", append(stream, make([]byte, 4)))
+func (a Address) Scan(ctx context.Context, content io.Reader) (threat string, err error) {
+	reply, err := a.exchange(ctx, "INSTREAM", content)
 	if err != nil {
 		return "", err
 	}
@@ -103,7 +98,7 @@ func (a Address) Shutdown(ctx context.Context) error {
 
 // exchange is bounded by the deadline of ctx. It is never cancelled earlier, so
 // no client that hangs up can look like a fault.
-func (a Address) exchange(ctx context.Context, command string, body net.Buffers) (string, error) {
+func (a Address) exchange(ctx context.Context, command string, content io.Reader) (string, error) {
 	network := "tcp"
 	if strings.HasPrefix(string(a), "/") {
 		network = "unix"
@@ -118,9 +113,13 @@ func (a Address) exchange(ctx context.Context, command string, body net.Buffers)
 		return "", err
 	}
 
-	request := append(net.Buffers{[]byte("z" + command + "\x00")}, body...)
 	// Past its StreamMaxLength clamd stops reading, and its ERROR can still be read.
-	_, writeErr := request.WriteTo(connection)
+	_, writeErr := io.WriteString(connection, "z"+command+"\x00")
+	if content != nil && writeErr == nil {
+		if writeErr = stream(connection, content); errors.Is(writeErr, errUnreadable) {
+			return "", writeErr
+		}
+	}
 	reply, err := bufio.NewReader(io.LimitReader(connection, maxReply)).ReadString(0)
 	reply = strings.TrimSuffix(reply, "\x00")
 	switch {
@@ -132,4 +131,22 @@ func (a Address) exchange(ctx context.Context, command string, body net.Buffers)
 		return "", fmt.Errorf("%w: it answered before it had read all of %s: %w", ErrFault, command, writeErr)
 	}
 	return reply, nil
+}
+
+var errUnreadable = errors.New("the content cannot be read")
+
+// stream writes chunks, each after its length, and ends with an empty one only if all were read.
+func stream(to io.Writer, content io.Reader) error {
+	chunk := make([]byte, 4+chunkSize)
+	for size := -1; size != 0; {
+		var err error
+		if size, err = io.ReadFull(content, chunk[4:]); err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return fmt.Errorf("%w: %w", errUnreadable, err)
+		}
+		binary.BigEndian.PutUint32(chunk, uint32(size))
+		if _, err := to.Write(chunk[:4+size]); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -10,10 +10,13 @@ import (
 // heartbeatLife is how lately a checker must have polled.
 const heartbeatLife = 2 * time.Minute
 
-// Admission gives nil if a proposal would be admitted now. proposer may be empty.
-func (p *Pipeline) Admission(ctx context.Context, app, proposer string) error {
+// Admission gives nil if a proposal would be admitted now. It needs no more of the claim than its app.
+func (p *Pipeline) Admission(ctx context.Context, claim Claim) error {
 	if p.Off {
 		return CheckingOff
+	}
+	if claim.IsLink && !p.TakesLinks() {
+		return LinksOff
 	}
 	if err := p.SchemaReady(ctx); err != nil {
 		return err
@@ -24,13 +27,15 @@ func (p *Pipeline) Admission(ctx context.Context, app, proposer string) error {
 	if err := p.settleForReading(ctx); err != nil {
 		return err
 	}
-	return p.view(ctx, func(s step) error { return s.admit(s.jobs(), app, proposer) })
+	return p.view(ctx, func(s step) error { return s.admit(s.jobs(), claim) })
 }
 
-func (s step) admit(jobs []*job, app, proposer string) error {
-	switch {
+func (s step) admit(jobs []*job, claim Claim) error {
+	switch app, proposer := claim.App, claim.Proposer; {
 	case s.now.Sub(s.lastPoll(Inspect)) > heartbeatLife:
 		return NoChecker
+	case claim.IsLink && s.now.Sub(s.lastPoll(Fetch)) > heartbeatLife:
+		return NoFetcher
 	case s.isBarred(againstProposer, app, proposer):
 		return ProposerPaused
 	case count(jobs, func(j *job) bool { return j.app == app && j.proposer == proposer }) >= s.MaxPerProposer:

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// scanning is the first stage. No checker has that role.
+	// scanning is the stage between the bytes' arrival and Inspect. No checker has that role.
 	scanning Role = "scan"
 
 	maxAttempts = 2
@@ -20,7 +20,7 @@ const (
 
 // A job is a proposal that is checking.
 type job struct {
-	id, app, proposer, sha256      string
+	id, app, proposer, sha256, url string
 	size, attempts                 int
 	stage                          Role
 	createdAt, offeredAt, rescanAt store.Time
@@ -33,10 +33,10 @@ func (j *job) leased() bool { return j.leaseID != "" }
 // jobs gives them all, oldest first. Admission keeps them few.
 func (s step) jobs() (jobs []*job) {
 	var j job
-	s.Query(`SELECT id, app, proposer, sha256, size, attempts, stage, created_at, offered_at, rescan_at,
+	s.Query(`SELECT id, app, proposer, sha256, url, size, attempts, stage, created_at, offered_at, rescan_at,
 		lease_id, lease_session, leased_at, lease_ends FROM proposals WHERE state = 'checking' ORDER BY seq`).
 		Each(func() { jobs = append(jobs, new(j)) },
-			&j.id, &j.app, &j.proposer, &j.sha256, &j.size, &j.attempts, &j.stage, &j.createdAt, &j.offeredAt, &j.rescanAt,
+			&j.id, &j.app, &j.proposer, &j.sha256, &j.url, &j.size, &j.attempts, &j.stage, &j.createdAt, &j.offeredAt, &j.rescanAt,
 			&j.leaseID, &j.leaseSession, &j.leasedAt, &j.leaseEnds)
 	return jobs
 }
@@ -113,7 +113,7 @@ func (s step) finish(j *job, state verdict.State, code verdict.Code) {
 		lease_id = '', lease_session = '' WHERE id = $6 AND state = 'checking'`, state, code, s.now, purgeAt, j.attempts, j.id) {
 		return
 	}
-	s.Announce(store.Topic(j.id))
+	s.changed(j.id)
 	s.Announce(jobsTopic) // The proposer's next job may be waiting for this one.
 	s.OnCommit(func() {
 		s.metrics.jobs.WithLabelValues(string(state), string(code)).Inc()

@@ -10,14 +10,16 @@ import (
 // A Lease is one attempt at a job.
 type Lease struct {
 	ID, JobID, SHA256 string
-	Attempt, Size     int
-	Ends              time.Time
+	// URL is given in place of bytes, to a fetcher.
+	URL           string
+	Attempt, Size int
+	Ends          time.Time
 }
 
 // Lease gives the session a job, waiting for one if need be, or nil.
 func (p *Pipeline) Lease(ctx context.Context, session Session, wait time.Duration) (lease *Lease, err error) {
 	first := true
-	err = p.hold(ctx, jobsTopic, wait, func() (bool, error) {
+	err = p.db.Hold(ctx, jobsTopic, wait, time.Second, func() (bool, error) {
 		err := p.update(ctx, func(s step) error {
 			if !s.isLive(session) {
 				return Unauthorized
@@ -64,6 +66,9 @@ func (s step) leaseNext(session Session, jobs []*job) *Lease {
 
 	j, ends := jobs[next], s.now.Add(role.LeaseLife)
 	lease := &Lease{ID: rand.Text(), JobID: j.id, SHA256: j.sha256, Attempt: j.attempts + 1, Size: j.size, Ends: ends.UTC()}
+	if j.stage == Fetch {
+		lease.URL = j.url
+	}
 	if !s.Exec(`UPDATE proposals SET lease_id = $1, lease_session = $2, leased_at = $3, lease_ends = $4
 		WHERE id = $5 AND state = 'checking' AND stage = $6 AND lease_id = ''`, lease.ID, session.ID, s.now, ends, j.id, session.Role) {
 		return nil

@@ -7,10 +7,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/callback"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
@@ -36,8 +36,13 @@ type Settings struct {
 // A Role is a kind of checker. It is also the stage of the jobs that it leases.
 type Role string
 
-// Inspect is the role that parses PDFs.
-const Inspect Role = "inspect"
+// The roles.
+const (
+	// Inspect parses PDFs.
+	Inspect Role = "inspect"
+	// Fetch downloads links.
+	Fetch Role = "fetch"
+)
 
 // RoleSettings are for the checkers of one role.
 type RoleSettings struct {
@@ -57,26 +62,22 @@ type Pipeline struct {
 	Settings
 	db      *store.DB
 	scanner *scanner.Scanner
+	outbox  *callback.Outbox
 	log     *slog.Logger
 	clock   func() time.Time
 	metrics *metrics
-	// draining is closed when held calls should return.
-	draining chan struct{}
 }
 
 // New gives a pipeline that uses the scanner's clock and log.
-func New(db *store.DB, scanner *scanner.Scanner, settings Settings) *Pipeline {
+func New(db *store.DB, scanner *scanner.Scanner, outbox *callback.Outbox, settings Settings) *Pipeline {
 	return &Pipeline{
 		Settings: settings, db: db, scanner: scanner, log: scanner.Log, clock: scanner.Now,
-		metrics: newMetrics(settings), draining: make(chan struct{}),
+		outbox: outbox, metrics: newMetrics(settings),
 	}
 }
 
 // Now is the time by which leases end.
 func (p *Pipeline) Now() time.Time { return p.clock() }
-
-// Drain ends the calls that are being held. Call it once.
-func (p *Pipeline) Drain() { close(p.draining) }
 
 // A Refusal is an answer, not a fault. Its text is a stable code.
 type Refusal string
@@ -89,6 +90,8 @@ const (
 	SchemaBehind    Refusal = "schema_behind"
 	ScannerNotReady Refusal = "scanner_not_ready"
 	NoChecker       Refusal = "no_checker"
+	LinksOff        Refusal = "links_off"
+	NoFetcher       Refusal = "no_fetcher"
 	QueueFull       Refusal = "queue_full"
 	ProposerBusy    Refusal = "proposer_busy"
 	ProposerPaused  Refusal = "proposer_paused"
@@ -131,41 +134,7 @@ func (p *Pipeline) run(ctx context.Context, transact func(context.Context, func(
 	return refusal
 }
 
-// hold calls look until it is done or wait is over: at once, whenever topic is
-// announced, and each second for what happens by the clock.
-func (p *Pipeline) hold(ctx context.Context, topic store.Topic, wait time.Duration, look func() (done bool, err error)) error {
-	changed, stop := p.db.Watch(topic)
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	for {
-		if done, err := look(); done || err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-		case <-p.draining:
-			return nil
-		}
-		if ctx.Err() != nil {
-			return nil // The last look stands.
-		}
-	}
-}
-
 func digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:])
-}
-
-// digestOf gives each part its length, so that no two lists give the same text.
-// Stored ids come from it, so it must never change.
-func digestOf(parts ...string) string {
-	var text []byte
-	for _, part := range parts {
-		text = fmt.Appendf(text, "%d:%s", len(part), part)
-	}
-	return digest(text)
 }

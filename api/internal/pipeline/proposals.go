@@ -4,22 +4,28 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/callback"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 // A Proposal is what an app sees of one.
 type Proposal struct {
-	ID        string         `json:"id"`
-	State     verdict.State  `json:"state"`
-	Code      verdict.Code   `json:"code,omitempty"`
-	Message   string         `json:"message"`
-	Subject   string         `json:"subject"`
-	Proposer  string         `json:"proposer"`
-	Origin    string         `json:"origin,omitempty"`
-	SHA256    string         `json:"sha256"`
+	ID       string        `json:"id"`
+	State    verdict.State `json:"state"`
+	Code     verdict.Code  `json:"code,omitempty"`
+	Message  string        `json:"message"`
+	Subject  string        `json:"subject"`
+	Proposer string        `json:"proposer"`
+	Origin   string        `json:"origin,omitempty"`
+	// URL is a link's. Until that is fetched, there is no SHA256.
+	URL       string         `json:"url,omitempty"`
+	FinalURL  string         `json:"finalUrl,omitempty"`
+	Redirects int            `json:"redirects,omitempty"`
+	SHA256    string         `json:"sha256,omitempty"`
 	Size      int            `json:"size"`
 	CreatedAt time.Time      `json:"createdAtUtc"`
 	UpdatedAt time.Time      `json:"updatedAtUtc"`
@@ -37,7 +43,8 @@ func (s step) proposals(rest string, args ...any) []Proposal {
 		facts            string
 	)
 	found := []Proposal{}
-	s.Query("SELECT id, state, code, subject, proposer, origin, sha256, size, created_at, updated_at, facts FROM proposals "+rest, args...).
+	s.Query(`SELECT id, state, code, subject, proposer, origin, url, final_url, redirects, sha256, size,
+		created_at, updated_at, facts FROM proposals `+rest, args...).
 		Each(func() {
 			proposal := row
 			proposal.CreatedAt, proposal.UpdatedAt = created.UTC(), updated.UTC()
@@ -49,7 +56,8 @@ func (s step) proposals(rest string, args ...any) []Proposal {
 				s.Fail(json.Unmarshal([]byte(facts), &proposal.Facts))
 			}
 			found = append(found, proposal)
-		}, &row.ID, &row.State, &row.Code, &row.Subject, &row.Proposer, &row.Origin, &row.SHA256, &row.Size, &created, &updated, &facts)
+		}, &row.ID, &row.State, &row.Code, &row.Subject, &row.Proposer, &row.Origin, &row.URL, &row.FinalURL, &row.Redirects,
+			&row.SHA256, &row.Size, &created, &updated, &facts)
 	for i := range found {
 		if scan, scanned := s.scanOf(found[i].ID); scanned {
 			found[i].Scan = &scan
@@ -66,9 +74,26 @@ func (s step) proposal(app, id string) (Proposal, error) {
 	return found[0], nil
 }
 
+type notice struct {
+	callback.Addressee
+	Proposal Proposal `json:"proposal"`
+}
+
+// changed follows every change of a proposal's state.
+func (s step) changed(id string) {
+	s.Announce(store.Topic(id))
+	var app string
+	var path callback.Path
+	if s.Query("SELECT app, callback_path FROM proposals WHERE id = $1", id).Scan(&app, &path) && path != "" {
+		proposal, err := s.proposal(app, id)
+		s.Fail(err)
+		s.outbox.Add(s.Tx, path, notice{callback.To(app), proposal})
+	}
+}
+
 // Get gives one of an app's proposals, waiting while it is checking.
 func (p *Pipeline) Get(ctx context.Context, app, id string, wait time.Duration) (proposal Proposal, err error) {
-	err = p.hold(ctx, store.Topic(id), wait, func() (bool, error) {
+	err = p.db.Hold(ctx, store.Topic(id), wait, time.Second, func() (bool, error) {
 		if err := p.settleForReading(ctx); err != nil {
 			return false, err
 		}
@@ -81,7 +106,7 @@ func (p *Pipeline) Get(ctx context.Context, app, id string, wait time.Duration) 
 // A Filter chooses a page of an app's proposals. Empty fields choose all.
 type Filter struct {
 	App, Subject string
-	State        verdict.State
+	States       []verdict.State
 	// After is the last id of the page before.
 	After string
 	Limit int
@@ -101,16 +126,21 @@ func (p *Pipeline) List(ctx context.Context, filter Filter) (page Page, err erro
 	if err := p.settleForReading(ctx); err != nil {
 		return page, err
 	}
-	where, args := "WHERE app = $1", []any{filter.App}
-	and := func(comparison string, value any) {
+	var args []any
+	parameter := func(value any) string {
 		args = append(args, value)
-		where += fmt.Sprintf(" AND %s $%d", comparison, len(args))
+		return fmt.Sprint("$", len(args))
 	}
+	where := "WHERE app = " + parameter(filter.App)
 	if filter.Subject != "" {
-		and("subject =", filter.Subject)
+		where += " AND subject = " + parameter(filter.Subject)
 	}
-	if filter.State != "" {
-		and("state =", filter.State)
+	var states []string
+	for _, state := range filter.States {
+		states = append(states, parameter(state))
+	}
+	if len(states) > 0 {
+		where += " AND state IN (" + strings.Join(states, ", ") + ")"
 	}
 	err = p.view(ctx, func(s step) error {
 		s.Query("SELECT COUNT(*) FROM proposals "+where, args...).Scan(&page.Count)
@@ -119,7 +149,7 @@ func (p *Pipeline) List(ctx context.Context, filter Filter) (page Page, err erro
 			if !s.Query("SELECT seq FROM proposals WHERE id = $1 AND app = $2", filter.After, filter.App).Scan(&seq) {
 				return NotFound
 			}
-			and("seq <", seq)
+			where += " AND seq < " + parameter(seq)
 		}
 		page.Proposals = s.proposals(fmt.Sprintf("%s ORDER BY seq DESC LIMIT %d", where, filter.Limit+1), args...)
 		return nil

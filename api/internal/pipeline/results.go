@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
@@ -24,16 +25,16 @@ func (p *Pipeline) Report(ctx context.Context, session Session, result Result) e
 	if err != nil {
 		return err
 	}
-	fingerprint := digestOf(session.ID, result.JobID, string(result.Body))
+	fingerprint := store.Digest(session.ID, result.JobID, string(result.Body))
 	return p.update(ctx, func(s step) error {
-		if s.Query("SELECT 1 FROM receipts WHERE fingerprint = $1", fingerprint).Scan(new(int)) {
+		if s.isReplay(fingerprint) {
 			return nil
 		}
 		j := s.leasedJob(s.settle(), session, result.JobID, result.LeaseID)
 		if j == nil || result.Attempt != j.attempts+1 || !s.isLive(session) {
 			return StaleLease
 		}
-		s.Exec("INSERT INTO receipts VALUES ($1, $2)", fingerprint, s.now)
+		s.keepReceipt(fingerprint)
 		s.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", string(facts), j.id)
 
 		if result.Facts.Abnormal() {
@@ -45,6 +46,14 @@ func (p *Pipeline) Report(ctx context.Context, session Session, result Result) e
 		s.finish(j, state, code)
 		return nil
 	})
+}
+
+func (s step) isReplay(fingerprint string) bool {
+	return s.Query("SELECT 1 FROM receipts WHERE fingerprint = $1", fingerprint).Scan(new(int))
+}
+
+func (s step) keepReceipt(fingerprint string) {
+	s.Exec("INSERT INTO receipts VALUES ($1, $2)", fingerprint, s.now)
 }
 
 // A strike is counted against a proposer or against bytes. A second one while the
@@ -69,7 +78,8 @@ func (s step) abnormal(j *job, code verdict.Code) {
 // blame is for a job that cost a restart, of a checker or of clamd. Restarts come
 // ever more slowly, so one proposer or one file could stall everybody's checks.
 func (s step) blame(j *job) {
-	proposerBarred, bytesBarred := s.strike(againstProposer, j.app, j.proposer), s.strike(againstBytes, j.app, j.sha256)
+	proposerBarred := s.strike(againstProposer, j.app, j.proposer)
+	bytesBarred := j.sha256 != "" && s.strike(againstBytes, j.app, j.sha256) // A link may have no bytes yet.
 	for _, queued := range s.jobs() {
 		switch {
 		case queued.app != j.app || queued.leased():

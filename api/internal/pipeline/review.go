@@ -71,6 +71,7 @@ func (p *Pipeline) Decide(ctx context.Context, app, id, sha256 string, approve b
 		default:
 			return SubjectChanged
 		}
+		s.changed(id)
 		proposal, err = s.proposal(app, id)
 		return err
 	})

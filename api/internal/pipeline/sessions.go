@@ -21,13 +21,13 @@ type Session struct {
 }
 
 // RoleOf gives the role of a bootstrap secret.
-func (p *Pipeline) RoleOf(secret string) (Role, error) { return p.roleOfHash(digestOf(secret)) }
+func (p *Pipeline) RoleOf(secret string) (Role, error) { return p.roleOfHash(store.Digest(secret)) }
 
 func (p *Pipeline) roleOfHash(hash string) (found Role, err error) {
 	err = Unauthorized
 	for role, settings := range p.Roles {
 		for _, secret := range settings.Secrets {
-			if subtle.ConstantTimeCompare([]byte(digestOf(secret)), []byte(hash)) == 1 {
+			if subtle.ConstantTimeCompare([]byte(store.Digest(secret)), []byte(hash)) == 1 {
 				found, err = role, nil
 			}
 		}
@@ -42,7 +42,7 @@ func (p *Pipeline) OpenSession(ctx context.Context, secret, checkerID string) (s
 		return session, "", expires, err
 	}
 	token = rand.Text() + rand.Text()
-	session = Session{digestOf(token), role, checkerID}
+	session = Session{store.Digest(token), role, checkerID}
 	err = p.update(ctx, func(s step) error {
 		s.Exec("DELETE FROM sessions WHERE renewed_at < $1", s.now.Add(-s.SessionLife))
 		event := sessionOpened
@@ -53,7 +53,7 @@ func (p *Pipeline) OpenSession(ctx context.Context, secret, checkerID string) (s
 			s.OnCommit(s.metrics.sessions.WithLabelValues(string(role), sessionRefused).Inc)
 			return SessionsFull
 		}
-		s.Exec("INSERT INTO sessions VALUES ($1, $2, $3, $4, $5)", session.ID, digestOf(secret), role, checkerID, s.now)
+		s.Exec("INSERT INTO sessions VALUES ($1, $2, $3, $4, $5)", session.ID, store.Digest(secret), role, checkerID, s.now)
 		s.OnCommit(s.metrics.sessions.WithLabelValues(string(role), event).Inc)
 		expires = s.now.Add(tokenLife).UTC()
 		return nil
@@ -64,7 +64,7 @@ func (p *Pipeline) OpenSession(ctx context.Context, secret, checkerID string) (s
 // Authenticate gives the live session of a token. One that was opened with a
 // secret that is no longer accepted is not live.
 func (p *Pipeline) Authenticate(ctx context.Context, token string) (Session, error) {
-	session, lapsed := Session{ID: digestOf(token)}, false
+	session, lapsed := Session{ID: store.Digest(token)}, false
 	err := p.view(ctx, func(s step) error {
 		var secretHash string
 		var renewed store.Time

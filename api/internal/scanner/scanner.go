@@ -5,6 +5,7 @@ package scanner
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -119,8 +120,8 @@ func (s *Scanner) ready(ctx context.Context) (incident int64, err error) {
 }
 
 // canary is put together here so that no scanner takes this program for a virus.
-func canary() []byte {
-	return []byte(strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-"))
+func canary() io.Reader {
+	return strings.NewReader(strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-"))
 }
 
 // A Result is a scan, and what it cost.
@@ -133,7 +134,7 @@ type Result struct {
 }
 
 // Scan scans content, to the end even if ctx is cancelled.
-func (s *Scanner) Scan(ctx context.Context, content []byte) Result {
+func (s *Scanner) Scan(ctx context.Context, content io.Reader) Result {
 	select {
 	case s.turns <- struct{}{}:
 		defer func() { <-s.turns }()
@@ -160,7 +161,7 @@ func (s *Scanner) Scan(ctx context.Context, content []byte) Result {
 	return Result{Scan: scan, Stalled: faulted || strings.HasPrefix(threat, "Heuristics.Limits.Exceeded.MaxScanTime")}
 }
 
-func (s *Scanner) scan(ctx context.Context, content []byte) (version clamd.Version, threat string, err error) {
+func (s *Scanner) scan(ctx context.Context, content io.Reader) (version clamd.Version, threat string, err error) {
 	incident, err := s.ready(ctx)
 	if err != nil {
 		return version, "", err
@@ -178,7 +179,7 @@ func (s *Scanner) scan(ctx context.Context, content []byte) (version clamd.Versi
 }
 
 // ask sends VERSION and, if the signatures are fresh, INSTREAM.
-func (s *Scanner) ask(ctx context.Context, incident int64, content []byte) (version clamd.Version, threat string, err error) {
+func (s *Scanner) ask(ctx context.Context, incident int64, content io.Reader) (version clamd.Version, threat string, err error) {
 	bounded, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()
 	if version, err = s.Clamd.Version(bounded); err == nil {

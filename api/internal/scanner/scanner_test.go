@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,7 +37,7 @@ func withRealClamd(t *testing.T, signatures string) *scanner.Scanner {
 
 func expect(t *testing.T, s *scanner.Scanner, content string, want verdict.ScanOutcome) verdict.Scan {
 	t.Helper()
-	scan := s.Scan(t.Context(), []byte(content)).Scan
+	scan := s.Scan(t.Context(), strings.NewReader(content)).Scan
 	if scan.Outcome != want {
 		t.Errorf("got %+v, want %s", scan, want)
 	}
@@ -235,7 +236,7 @@ func TestUploadsCannotRestartClamd(t *testing.T) {
 	f := withFake(t, testkit.SQLite(t), time.Second)
 	hungUp, hangUp := context.WithCancel(t.Context())
 	hangUp()
-	if scan := f.Scan(hungUp, []byte("%PDF-")); scan.Outcome != verdict.ScanClean {
+	if scan := f.Scan(hungUp, strings.NewReader("%PDF-")); scan.Outcome != verdict.ScanClean {
 		t.Errorf("after the client hung up: %+v", scan)
 	}
 
@@ -252,7 +253,7 @@ func TestUploadsCannotRestartClamd(t *testing.T) {
 	var scans sync.WaitGroup
 	for range 15 * scanner.Turns {
 		scans.Go(func() {
-			if got := f.Scan(t.Context(), []byte("%PDF-")); got.Stalled || got.NoTurn == (got.Outcome == verdict.ScanClean) {
+			if got := f.Scan(t.Context(), strings.NewReader("%PDF-")); got.Stalled || got.NoTurn == (got.Outcome == verdict.ScanClean) {
 				t.Errorf("%+v", got)
 			}
 		})

@@ -1,34 +1,17 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
-)
-
-// An App sees only its own proposals. Each kind of token can have several, for rotation.
-type App struct {
-	Name         string   `toml:"name"`
-	SubmitTokens []string `toml:"submit_tokens"`
-	ReviewTokens []string `toml:"review_tokens"`
-}
-
-// A scope is what a token is for.
-type scope int
-
-const (
-	submit scope = 1 << iota
-	review
 )
 
 // whoever admits calls without a token.
 func whoever(c *call) error { return c.servedWithCheckingOn() }
 
 // token admits an app's tokens of the wanted scopes.
-func token(wanted scope) func(*call) error {
+func token(wanted apps.Scope) func(*call) error {
 	return func(c *call) error {
-		if err := c.identify(wanted); err != nil {
+		if err := c.identify(apps.Hash(c.bearer()), wanted); err != nil {
 			return err
 		}
 		return c.servedWithCheckingOn()
@@ -45,22 +28,12 @@ func whileOn(admit func(*call) error) func(*call) error {
 	}
 }
 
-// identify compares every token, in constant time.
-func (c *call) identify(wanted scope) error {
-	presented, has := sha256.Sum256([]byte(c.bearer())), scope(0)
-	for _, app := range c.apps {
-		for scope, tokens := range map[scope][]string{submit: app.SubmitTokens, review: app.ReviewTokens} {
-			for _, token := range tokens {
-				if expected := sha256.Sum256([]byte(token)); subtle.ConstantTimeCompare(presented[:], expected[:]) == 1 {
-					c.app, has = app.Name, scope
-				}
-			}
-		}
-	}
-	switch {
-	case has == 0:
+func (c *call) identify(presented apps.TokenHash, wanted apps.Scope) error {
+	owner, has := apps.Identify(c.apps, presented)
+	if has == 0 {
 		return pipeline.Unauthorized
-	case has&wanted == 0:
+	}
+	if c.owner, c.app = owner, owner.ID(); has&wanted == 0 {
 		return errForbidden
 	}
 	return nil

@@ -35,8 +35,9 @@ func (s *Server) Checking() http.Handler {
 		{"POST", "/checking/v1/session/renew", (*call).anyRole, (*call).renewSession},
 		{"DELETE", "/checking/v1/session", (*call).anyRole, (*call).endSession},
 		{"POST", "/checking/v1/lease", func(*call) error { return nil }, (*call).lease},
-		{"GET", "/checking/v1/jobs/{id}/bytes", (*call).inspectRole, (*call).leasedBytes},
-		{"POST", "/checking/v1/jobs/{id}/result", (*call).inspectRole, (*call).result},
+		{"GET", "/checking/v1/jobs/{id}/bytes", role(pipeline.Inspect), (*call).leasedBytes},
+		{"POST", "/checking/v1/jobs/{id}/result", role(pipeline.Inspect), (*call).result},
+		{"PUT", "/checking/v1/jobs/{id}/fetched", role(pipeline.Fetch), (*call).fetched},
 	})
 }
 
@@ -57,12 +58,14 @@ func (c *call) anyRole() (err error) {
 	return err
 }
 
-func (c *call) inspectRole() error {
-	err := c.anyRole()
-	if err == nil && c.session.Role != pipeline.Inspect {
-		return errForbidden
+func role(only pipeline.Role) func(*call) error {
+	return func(c *call) error {
+		err := c.anyRole()
+		if err == nil && c.session.Role != only {
+			return errForbidden
+		}
+		return err
 	}
-	return err
 }
 
 type sessionAnswer struct {
@@ -76,6 +79,8 @@ func (c *call) openSession() (err error) {
 	}
 	var request struct {
 		CheckerID string `json:"checkerId"`
+		// Role grants nothing. It shows that a checker was given the wrong secret.
+		Role pipeline.Role `json:"role"`
 	}
 	if _, err := readJSON(c, &request); err != nil {
 		return err
@@ -83,7 +88,9 @@ func (c *call) openSession() (err error) {
 	if !checkerIDSyntax.MatchString(request.CheckerID) {
 		return errCheckerID
 	}
-	c.session.CheckerID = request.CheckerID
+	if c.session.CheckerID = request.CheckerID; request.Role != "" && request.Role != c.session.Role {
+		return errForbidden
+	}
 	session, token, expires, err := c.pipeline.OpenSession(c.r.Context(), c.bearer(), request.CheckerID)
 	if err != nil {
 		return err
@@ -121,9 +128,10 @@ type leaseAnswer struct {
 	LeaseID         string    `json:"leaseId"`
 	LeaseExpiresAt  time.Time `json:"leaseExpiresAtUtc"`
 	Limits          limits    `json:"limits"`
-	SHA256          string    `json:"sha256"`
-	Size            int       `json:"size"`
-	BytesPath       string    `json:"bytesPath"`
+	SHA256          string    `json:"sha256,omitempty"`
+	Size            int       `json:"size,omitempty"`
+	BytesPath       string    `json:"bytesPath,omitempty"`
+	URL             string    `json:"url,omitempty"`
 }
 
 type limits struct {
@@ -164,11 +172,14 @@ func (c *call) lease() error {
 	c.job, c.sha256 = lease.JobID, lease.SHA256
 	// The checker measures the lease against this, and so needs no right clock.
 	c.w.Header().Set("Date", c.pipeline.Now().UTC().Format(http.TimeFormat))
-	return writeJSON(c, http.StatusOK, leaseAnswer{
+	answer := leaseAnswer{
 		ContractVersion: contractVersion, JobID: lease.JobID, Attempt: lease.Attempt, LeaseID: lease.ID, LeaseExpiresAt: lease.Ends,
-		Limits: limits{c.pipeline.MaxBytes, c.pipeline.MaxPages}, SHA256: lease.SHA256, Size: lease.Size,
-		BytesPath: fmt.Sprintf("/checking/v1/jobs/%s/bytes?leaseId=%s", lease.JobID, lease.ID),
-	})
+		Limits: limits{c.pipeline.MaxBytes, c.pipeline.MaxPages}, SHA256: lease.SHA256, Size: lease.Size, URL: lease.URL,
+	}
+	if c.session.Role == pipeline.Inspect {
+		answer.BytesPath = fmt.Sprintf("/checking/v1/jobs/%s/bytes?leaseId=%s", lease.JobID, lease.ID)
+	}
+	return writeJSON(c, http.StatusOK, answer)
 }
 
 func (c *call) leasedBytes() error {

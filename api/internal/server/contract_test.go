@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"encoding/json"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,9 +12,10 @@ import (
 )
 
 type exampleStep struct {
-	Why, UploadFirst, StateAfter string
-	Request                      struct {
+	Why, UploadFirst, LinkFirst, StateAfter string
+	Request                                 struct {
 		Method, Path, Bearer string
+		Headers              map[string]string
 		Body                 json.RawMessage
 	}
 	Response struct {
@@ -44,7 +46,19 @@ func replay(t *testing.T, w *world, steps []exampleStep) {
 		if step.UploadFirst != "" {
 			proposal = w.propose("someone", step.UploadFirst).is("202 checking")
 		}
-		got := w.call(actual(step.Request.Bearer), step.Request.Method, actual(step.Request.Path), actual(string(step.Request.Body)))
+		if step.LinkFirst != "" {
+			w.sql("INSERT INTO roles VALUES ('inspect', $1, 0) ON CONFLICT DO NOTHING", w.Now().UnixMilli())
+			proposal = w.proposeLink("someone", step.LinkFirst).is("202 checking")
+		}
+		var body string
+		if json.Unmarshal(step.Request.Body, &body) != nil {
+			body = actual(string(step.Request.Body))
+		}
+		request := httptest.NewRequestWithContext(t.Context(), step.Request.Method, actual(step.Request.Path), strings.NewReader(body))
+		for name, value := range step.Request.Headers {
+			request.Header.Set(name, value)
+		}
+		got := w.send(actual(step.Request.Bearer), request)
 
 		var file string
 		var want, fields map[string]json.RawMessage

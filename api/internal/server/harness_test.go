@@ -20,6 +20,10 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
+	"github.com/lazaret-sandbox/lazaret/api/internal/callback"
+	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
@@ -31,11 +35,9 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 
 const (
 	inspectSecret = "example-secret-example-secret-example"
-	otherSecret   = "the secret of another role"
+	fetchSecret   = "example-fetch-secret-example-fetch-secret"
 	submit        = "submit token"
 	review        = "review token"
-
-	otherRole pipeline.Role = "fetch"
 )
 
 // A world is a database, a clock and a clamd, and the replica that calls go to.
@@ -46,12 +48,16 @@ type world struct {
 	clamd       *testkit.FakeClamd
 	audit       *lockedBuffer
 	scanTimeout time.Duration
+	// realClamd, if it is set, is used in place of the fake.
+	realClamd clamd.Address
 	*replica
 }
 
 type replica struct {
 	db                           *store.DB
 	pipeline                     *pipeline.Pipeline
+	objects                      *objects.Service
+	outbox                       *callback.Outbox
 	public, checking, operations http.Handler
 }
 
@@ -66,12 +72,20 @@ func (b *lockedBuffer) Write(line []byte) (int, error) {
 	return b.text.Write(line)
 }
 
-type setting func(*pipeline.Settings)
+// A setup is what a replica starts with.
+type setup struct {
+	pipeline.Settings
+	objects objects.Settings
+	// app changes each app.
+	app func(*apps.App)
+}
 
-func off(s *pipeline.Settings) { s.Off = true }
+type setting func(*setup)
+
+func off(s *setup) { s.Off, s.objects.Off = true, true }
 
 func role(change func(*pipeline.RoleSettings)) setting {
-	return func(s *pipeline.Settings) {
+	return func(s *setup) {
 		settings := s.Roles[pipeline.Inspect]
 		change(&settings)
 		s.Roles[pipeline.Inspect] = settings
@@ -100,27 +114,37 @@ func (w *world) start(changes ...setting) *world {
 	roleWith := func(secret string) pipeline.RoleSettings {
 		return pipeline.RoleSettings{Secrets: []string{secret}, Replicas: 2, LeaseLife: 55 * time.Second, LeasesPerSecond: 200}
 	}
-	settings := pipeline.Settings{
+	settings := setup{app: func(*apps.App) {}}
+	settings.objects = objects.Settings{TagSecrets: []string{"tag secret"}, MaxBytes: 25 << 20, RequestsPerMinute: 120}
+	settings.Settings = pipeline.Settings{
 		Apps:     []string{"app"},
-		Roles:    map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: roleWith(inspectSecret), otherRole: roleWith(otherSecret)},
+		Roles:    map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: roleWith(inspectSecret), pipeline.Fetch: roleWith(fetchSecret)},
 		MaxBytes: 8 << 20, MaxPages: 200, MaxChecking: 50, MaxPerProposer: 3,
 		SessionLife: 2 * time.Minute, OfferLife: 10 * time.Minute, Retention: 7 * 24 * time.Hour,
 	}
 	for _, change := range changes {
 		change(&settings)
 	}
-	apps := []server.App{{Name: "app", SubmitTokens: []string{submit}, ReviewTokens: []string{review}}}
-	for _, name := range settings.Apps[1:] {
-		apps = append(apps, server.App{Name: name, SubmitTokens: []string{name + submit}, ReviewTokens: []string{name + review}})
+	var all []apps.App
+	for _, id := range settings.Apps {
+		account, name := apps.Split(id)
+		prefix := strings.TrimPrefix(id, "app")
+		app := apps.App{Account: account, Name: name, SubmitTokens: []string{prefix + submit}, ReviewTokens: []string{prefix + review}}
+		settings.app(&app)
+		all = append(all, app)
 	}
 
 	db, log := testkit.Open(w.t, w.location), slog.New(slog.NewJSONHandler(w.audit, nil))
-	rules := pipeline.New(db, scanner.New(db, scanner.Config{Clamd: w.clamd.Address, Timeout: cmp.Or(w.scanTimeout, 15*time.Second), Now: w.Now, Log: log}), settings)
+	scans := scanner.New(db, scanner.Config{Clamd: cmp.Or(w.realClamd, w.clamd.Address), Timeout: cmp.Or(w.scanTimeout, 15*time.Second), Now: w.Now, Log: log})
+	outbox := callback.New(db, all, w.Now, log)
+	stored, err := objects.New(scans, outbox, all, settings.objects)
+	testkit.Must(w.t, err)
+	rules := pipeline.New(db, scans, outbox, settings.Settings)
 	if err := rules.RecordSwitch(context.Background()); err != pipeline.SchemaBehind { //nolint:errorlint // It is not wrapped.
 		testkit.Must(w.t, err)
 	}
-	api, through := server.New(rules, apps, log), *w
-	through.replica = &replica{db, rules, api.Public(), api.Checking(), api.Operations(db.Ping)}
+	api, through := server.New(rules, stored, all, log), *w
+	through.replica = &replica{db, rules, stored, outbox, api.Public(), api.Checking(), api.Operations(db.Ping, outbox.Attempts)}
 	return &through
 }
 
@@ -132,8 +156,9 @@ type answer struct {
 	body   string
 
 	ID, State, Code, Reason, Message, SHA256, Subject, Token, JobID, LeaseID, BytesPath, Next string
+	URL, FinalURL, ETag, Engine, Signature, Error                                             string
 	Attempt, Count                                                                            int
-	Available, ChecksPaused                                                                   bool
+	Available, ChecksPaused, Recorded                                                         bool
 	Proposals                                                                                 []answer
 	Scan                                                                                      struct{ Outcome string }
 }
@@ -185,7 +210,7 @@ var description = sync.OnceValues(func() (*openapi3.T, error) {
 func conforms(request *http.Request, got answer) error {
 	document, err := description()
 	method, path, routed := strings.Cut(request.Pattern, " ")
-	if err != nil || !routed {
+	if err != nil || !routed || strings.HasPrefix(path, "/review") || path == "/{$}" {
 		return err
 	}
 	item := document.Paths.Value(path)

@@ -152,7 +152,7 @@ func TestHeldCallsReturnWhenThereIsNews(t *testing.T) {
 		next := w.propose("ann", "next")
 		w.call(submit, "GET", "/v1/proposals/"+next.ID+"?wait=10ms", "").is("200 checking")
 		go func() { read <- other.call(submit, "GET", "/v1/proposals/"+next.ID+"?wait=30s", "") }()
-		other.pipeline.Drain()
+		other.db.Drain()
 		(<-read).is("200 checking")
 	})
 }
@@ -248,4 +248,4 @@ func TestAbnormalJobsFarApartPauseNobody(t *testing.T) {
 	})
 }
 
-func twoApps(s *pipeline.Settings) { s.Apps = append(s.Apps, "other") }
+func twoApps(s *setup) { s.Apps = append(s.Apps, "other") }

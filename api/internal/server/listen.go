@@ -25,9 +25,10 @@ const (
 
 // Operations serves the probes and the metrics. Neither probe depends on the
 // scanner, the checkers or the switch: history stays readable without them.
-func (s *Server) Operations(ping func(context.Context) error) http.Handler {
+func (s *Server) Operations(ping func(context.Context) error, more ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(s.pipeline, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(more...)
+	registry.MustRegister(s.pipeline, s.objects, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})

@@ -1,9 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"math"
 	"net/http"
+	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 )
@@ -17,6 +21,8 @@ type problem struct {
 	// Reason says what keeps checking unavailable.
 	Reason pipeline.Refusal `json:"reason,omitempty"`
 	Title  string           `json:"title"`
+
+	retryAfter time.Duration
 }
 
 func (p *problem) Error() string { return p.Code }
@@ -45,11 +51,13 @@ var refusals = map[pipeline.Refusal]struct {
 	pipeline.SchemaBehind:    {http.StatusServiceUnavailable, "The database is waiting for a migration."},
 	pipeline.ScannerNotReady: {http.StatusServiceUnavailable, "The virus scanner is not ready."},
 	pipeline.NoChecker:       {http.StatusServiceUnavailable, "No checker has asked for work in the last 2 minutes."},
+	pipeline.NoFetcher:       {http.StatusServiceUnavailable, "No fetcher has asked for work in the last 2 minutes."},
+	pipeline.LinksOff:        {http.StatusUnsupportedMediaType, "This deployment takes no links. Send the PDF itself, as the body or as a form's file."},
 	pipeline.QueueFull:       {http.StatusTooManyRequests, "Too many files are being checked. Try again shortly."},
 	pipeline.ProposerBusy:    {http.StatusTooManyRequests, "This proposer has as many files being checked as are allowed. Try again when one is done."},
 	pipeline.ProposerPaused:  {http.StatusTooManyRequests, "Checks of this proposer's files ended abnormally twice. They are paused for 15 minutes."},
 	pipeline.NotFound:        {http.StatusNotFound, "There is no such thing here."},
-	pipeline.KeyReused:       {http.StatusConflict, "This Idempotency-Key was used for other bytes. Use a new key."},
+	pipeline.KeyReused:       {http.StatusConflict, "This Idempotency-Key was used for other bytes, or another link. Use a new key."},
 	pipeline.NotChecked:      {http.StatusConflict, "The proposal is not in the state checked."},
 	pipeline.AlreadyDecided:  {http.StatusConflict, "The proposal has already been approved or rejected."},
 	pipeline.WrongDigest:     {http.StatusConflict, "That is not the SHA-256 of this proposal's file."},
@@ -80,7 +88,7 @@ func (p *problem) write(w http.ResponseWriter) {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "15")
+		w.Header().Set("Retry-After", fmt.Sprint(math.Ceil(cmp.Or(p.retryAfter, 15*time.Second).Seconds())))
 	}
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(p.Status)

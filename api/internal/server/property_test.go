@@ -69,7 +69,7 @@ func TestOnlyAScannedAndPassedDigestIsEverCheckedOrServed(t *testing.T) {
 		testkit.Must(t, err)
 		w := newWorld(t, filepath.Join(dir, "db"))
 		m := &model{world: w, replicas: []*world{w.start(off), w}, lastLease: map[string]string{}, clamdWorks: true, seen: seen}
-		m.checkers = []checker{w.polling("a"), {"a", w.openSession(otherSecret, "a").Token}}
+		m.checkers = []checker{w.polling("a"), {"a", w.openSession(fetchSecret, "a").Token}}
 		t.Repeat(map[string]func(*rapid.T){
 			"propose": m.upload, "lease": m.takeLease, "report": m.sendReport, "decide": m.sendDecision, "disturb": m.disturb, "": m.check,
 		})

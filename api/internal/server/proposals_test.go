@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
 )
 
@@ -166,7 +165,7 @@ func TestSlowScansDelayOthersAndBlockNone(t *testing.T) {
 func TestAdmission(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		w.propose("ann", "file").is("503 pdf_checking_unavailable no_checker")
-		w.lease(checker{"f", w.openSession(otherSecret, "f").Token}).is("204")
+		w.lease(checker{"f", w.openSession(fetchSecret, "f").Token}).is("204")
 		w.call(submit, "GET", "/v1/availability", "").is("200 no_checker")
 		w.polling("a")
 		w.Advance(2 * time.Minute)
@@ -194,7 +193,7 @@ func TestAdmission(t *testing.T) {
 }
 
 func TestRacingUploadsKeepToTheLimit(t *testing.T) {
-	five := func(s *pipeline.Settings) { s.MaxChecking = 5 }
+	five := func(s *setup) { s.MaxChecking = 5 }
 	eachWorld(t, func(t *testing.T, w *world) {
 		w.polling("a")
 		replicas := []*world{w, w.start(five)}

@@ -6,31 +6,45 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 // Public is the public listener's handler. api/openapi.yaml describes it.
 func (s *Server) Public() http.Handler {
-	return s.handler([]route{
-		{"POST", "/v1/proposals", whileOn(token(submit)), (*call).propose},
-		{"GET", "/v1/proposals", token(submit | review), (*call).list},
-		{"GET", "/v1/proposals/{id}", token(submit | review), (*call).get},
-		{"GET", "/v1/proposals/{id}/preview", whileOn(token(review)), (*call).preview},
-		{"POST", "/v1/proposals/{id}/decision", whileOn(token(review)), (*call).decide},
+	const either = apps.Submit | apps.Review
+	return s.handler(append(reviewRoutes(), []route{
+		{"POST", "/v1/proposals", whileOn(token(apps.Submit)), (*call).propose},
+		{"GET", "/v1/proposals", token(either), (*call).list},
+		{"GET", "/v1/proposals/{id}", token(either), (*call).get},
+		{"GET", "/v1/proposals/{id}/preview", whileOn(token(apps.Review)), (*call).preview},
+		{"POST", "/v1/proposals/{id}/decision", whileOn(token(apps.Review)), (*call).decide},
 		{"GET", "/v1/accepted/{id}", whoever, (*call).accepted},
-		{"GET", "/v1/availability", func(c *call) error { return c.identify(submit | review) }, (*call).availability},
-	})
+		{"GET", "/v1/availability", func(c *call) error { return c.identify(apps.Hash(c.bearer()), either) }, (*call).availability},
+		{"POST", objectPath, (*call).ownApp, (*call).requestScan},
+		{"GET", objectPath, (*call).ownApp, (*call).objectStatus},
+	}...))
 }
 
-func (c *call) propose() error {
+func (c *call) propose() (err error) {
 	query := c.query()
 	claim := pipeline.Claim{
 		App: c.app, Subject: query.required("subject"), Proposer: query.required("proposer"), Origin: query.text("origin"),
 		Key: query.header("Idempotency-Key"),
 	}
+	callbackPath := query.once("callback_path", query.values["callback_path"])
 	if query.err != nil {
 		return query.err
+	}
+	if claim.CallbackPath, err = c.callbackPath(callbackPath); err != nil {
+		return err
+	} else if claim.CallbackPath != "" && len(c.owner.CallbackKeys) == 0 {
+		return errNoCallbackKey
+	}
+	receive := c.upload
+	if mediaType, _ := c.contentType(); mediaType == "application/json" {
+		claim.IsLink, receive = true, c.link
 	}
 	c.job = claim.ID()
 	release, err := c.beginTransit()
@@ -38,7 +52,7 @@ func (c *call) propose() error {
 		return err
 	}
 	defer release()
-	proposal, err := c.pipeline.Propose(c.r.Context(), claim, c.upload)
+	proposal, err := c.pipeline.Propose(c.r.Context(), claim, receive)
 	if err != nil {
 		return err
 	}
@@ -66,15 +80,13 @@ func (c *call) get() error {
 
 func (c *call) list() error {
 	query := c.query()
-	filter := pipeline.Filter{
-		App: c.app, Subject: query.text("subject"), State: verdict.State(query.text("state")),
-		After: query.text("after"), Limit: query.limit(),
+	filter := pipeline.Filter{App: c.app, Subject: query.text("subject"), After: query.text("after"), Limit: query.limit()}
+	if state := verdict.State(query.text("state")); state != "" {
+		query.check(slices.Contains(verdict.States, state), "state must be checking, checked, failed, blocked, approved or rejected.")
+		filter.States = []verdict.State{state}
 	}
 	if query.err != nil {
 		return query.err
-	}
-	if filter.State != "" && !slices.Contains(verdict.States, filter.State) {
-		return invalid("state must be checking, checked, failed, blocked, approved or rejected.")
 	}
 	page, err := c.pipeline.List(c.r.Context(), filter)
 	if errors.Is(err, pipeline.NotFound) {
@@ -87,13 +99,14 @@ func (c *call) list() error {
 
 func (c *call) availability() error {
 	query := c.query()
-	proposer := query.text("proposer")
+	proposer, kind := query.text("proposer"), query.text("kind")
+	query.check(kind == "" || kind == "upload" || kind == "link", "kind must be upload or link.")
 	if query.err != nil {
 		return query.err
 	}
 	err := c.servedWithCheckingOn()
 	if err == nil {
-		err = c.pipeline.Admission(c.r.Context(), c.app, proposer)
+		err = c.pipeline.Admission(c.r.Context(), pipeline.Claim{App: c.app, Proposer: proposer, IsLink: kind == "link"})
 	}
 	reason, refused := errors.AsType[pipeline.Refusal](err)
 	if err != nil && !refused {
@@ -136,17 +149,21 @@ func (c *call) decide() error {
 	if _, err := readJSON(c, &request); err != nil {
 		return err
 	}
-	digest := strings.ToLower(request.SHA256) // Windows prints digests in capitals.
-	if request.Decision != "approve" && request.Decision != "reject" {
-		return invalid("decision must be approve or reject.")
-	}
-	if !sha256Syntax.MatchString(digest) {
-		return invalid("sha256 must be the 64 hex digits of the file that was reviewed.")
-	}
-	c.decision = request.Decision
-	proposal, err := c.pipeline.Decide(c.r.Context(), c.app, c.job, digest, request.Decision == "approve")
+	proposal, err := c.decideOn(request.Decision, request.SHA256)
 	if err != nil {
 		return err
 	}
 	return c.writeProposal(http.StatusOK, proposal)
+}
+
+func (c *call) decideOn(decision, digest string) (none pipeline.Proposal, _ error) {
+	digest = strings.ToLower(digest) // Windows prints digests in capitals.
+	if decision != "approve" && decision != "reject" {
+		return none, invalid("decision must be approve or reject.")
+	}
+	if !sha256Syntax.MatchString(digest) {
+		return none, invalid("sha256 must be the 64 hex digits of the file that was reviewed.")
+	}
+	c.decision, c.sha256 = decision, digest
+	return c.pipeline.Decide(c.r.Context(), c.app, c.job, digest, decision == "approve")
 }

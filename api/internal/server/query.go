@@ -37,9 +37,13 @@ func (q *query) check(valid bool, detail string) {
 	}
 }
 
-func (q *query) single(name string, values []string) string {
+func (q *query) once(name string, values []string) string {
 	q.check(len(values) <= 1, name+" is given more than once.")
-	value := cmp.Or(values...)
+	return cmp.Or(values...)
+}
+
+func (q *query) single(name string, values []string) string {
+	value := q.once(name, values)
 	q.check(len(value) <= maxTextBytes && utf8.ValidString(value) && !strings.ContainsFunc(value, unicode.IsControl),
 		name+" must be at most 512 bytes of UTF-8, with no control characters.")
 	return value

@@ -66,7 +66,6 @@ func TestUploads(t *testing.T) {
 			form("k", 70, "a file that is cut short"): "400 body_incomplete",
 			streamed(io.MultiReader(strings.NewReader("half"), iotest.ErrReader(io.ErrUnexpectedEOF))): "400 body_incomplete",
 			with("Content-Type", "multipart/form-data"):                                                "400 body_incomplete",
-			with("Content-Type", "application/json"):                                                   "415 unsupported_media_type",
 			with("Content-Encoding", "gzip"):                                                           "415 unsupported_media_type",
 			upload("", "p", "k", "file"):                                                               "400 invalid_request",
 			upload("s", "", "k", "file"):                                                               "400 invalid_request",
@@ -91,7 +90,7 @@ func TestBadRequestsGetAProblem(t *testing.T) {
 	eachWorld(t, func(_ *testing.T, w *world) {
 		id := "/v1/proposals/" + strings.Repeat("0", 32)
 		for request, want := range map[string]string{
-			"GET /":                                           "404 not_found",
+			"GET /v1":                                         "404 not_found",
 			"GET " + id:                                       "404 not_found",
 			"GET /v1/proposals/%00":                           "404 not_found",
 			"GET /v1/accepted/%ff":                            "404 not_found",

@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
+	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 )
 
@@ -23,17 +25,18 @@ const maxJSONBytes = 16 << 10
 // A Server serves one pipeline.
 type Server struct {
 	pipeline *pipeline.Pipeline
-	apps     []App
+	objects  *objects.Service
+	apps     []apps.App
 	log      *slog.Logger
-	// transits bounds the files in memory: for each app, and under "" for the public.
+	// transits bounds the files in memory: for each app, and under "" for the public and the fetchers.
 	transits map[string]chan struct{}
 }
 
 // New gives a server that writes its audit log to log.
-func New(pipeline *pipeline.Pipeline, apps []App, log *slog.Logger) *Server {
-	s := &Server{pipeline, apps, log, map[string]chan struct{}{"": make(chan struct{}, maxTransits)}}
-	for _, app := range apps {
-		s.transits[app.Name] = make(chan struct{}, maxTransits)
+func New(pipeline *pipeline.Pipeline, objects *objects.Service, all []apps.App, log *slog.Logger) *Server {
+	s := &Server{pipeline, objects, all, log, map[string]chan struct{}{"": make(chan struct{}, maxTransits)}}
+	for _, app := range all {
+		s.transits[app.ID()] = make(chan struct{}, maxTransits)
 	}
 	return s
 }
@@ -41,14 +44,18 @@ func New(pipeline *pipeline.Pipeline, apps []App, log *slog.Logger) *Server {
 // A call is one request, and what the audit log says of it.
 type call struct {
 	*Server
-	w        http.ResponseWriter
-	r        *http.Request
-	status   int
+	w      http.ResponseWriter
+	r      *http.Request
+	status int
+	// owner is the app whose token came, and app its id.
+	owner    apps.App
 	app      string
 	session  pipeline.Session
 	job      string
 	sha256   string
 	decision string
+	// onPage says that a person will read the answer.
+	onPage bool
 }
 
 type route struct {
@@ -96,7 +103,9 @@ func (s *Server) audited(route route) http.HandlerFunc {
 			if c.status, code = answer.Status, answer.Code; answer == errInternal {
 				s.log.Error("a call failed", "call", r.Pattern, "job", c.job, "error", err)
 			}
-			answer.write(w)
+			if !c.onPage || c.renderProblem(answer) != nil {
+				answer.write(w)
+			}
 		}
 
 		entry := []slog.Attr{slog.Int("status", c.status)}

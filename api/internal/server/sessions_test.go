@@ -75,7 +75,7 @@ func TestAFilledCapBlocksChecksAndApprovesNothing(t *testing.T) {
 		w.get(proposal.ID).is("200 blocked not_picked_up")
 		w.decide(proposal, "approve").is("409 not_checked")
 		w.propose("ann", "next").is("503 pdf_checking_unavailable no_checker")
-		w.openSession(otherSecret, "honest").is("200") // Each role has its own cap.
+		w.openSession(fetchSecret, "honest").is("200") // Each role has its own cap.
 	})
 }
 
@@ -104,7 +104,7 @@ func TestEachCredentialOpensOnlyItsOwnDoor(t *testing.T) {
 	w := newWorld(t, testkit.SQLite(t))
 	c := w.polling("a")
 	w.propose("ann", "file")
-	other := checker{"a", w.openSession(otherSecret, "a").is("200").Token}
+	other := checker{"a", w.openSession(fetchSecret, "a").is("200").Token}
 	w.lease(other).is("204")
 	lease := w.lease(c).is("200")
 

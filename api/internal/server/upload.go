@@ -29,12 +29,18 @@ func (c *call) beginTransit() (release func(), err error) {
 	return nil, errBusy
 }
 
+// contentType gives "" for one that cannot be read. Any but a form and JSON is taken as the file.
+func (c *call) contentType() (mediaType string, parameters map[string]string) {
+	mediaType, parameters, _ = mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	return mediaType, parameters
+}
+
 // upload gives the request's body, or the one file of its form.
 func (c *call) upload() ([]byte, error) {
 	limit := int64(c.pipeline.MaxBytes)
 	tooLarge := newProblem(http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("The file is larger than %d bytes.", limit))
-	mediaType, parameters, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")) // Any other is taken as the file.
-	if encoding := c.r.Header.Get("Content-Encoding"); mediaType == "application/json" || (encoding != "" && encoding != "identity") {
+	mediaType, parameters := c.contentType()
+	if encoding := c.r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, newProblem(http.StatusUnsupportedMediaType, "unsupported_media_type",
 			"Send the PDF itself, uncompressed, as the body or as a form's file.")
 	}

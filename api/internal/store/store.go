@@ -46,6 +46,8 @@ type DB struct {
 	// writer queues this process's updates, which would otherwise poll for SQLite's lock.
 	writer   chan struct{}
 	watchers watchers
+	// draining is closed when held calls should return.
+	draining chan struct{}
 }
 
 // meantForPostgres would otherwise become a file that is named after a password.
@@ -53,7 +55,7 @@ var meantForPostgres = regexp.MustCompile(`(?i)^\s*(\w+\s*=|postgres(ql)?:)`)
 
 // Open takes a postgres:// URL, or else the path of an SQLite file.
 func Open(location string) (*DB, error) {
-	db := &DB{writer: make(chan struct{}, 1)}
+	db := &DB{writer: make(chan struct{}, 1), draining: make(chan struct{})}
 	dialect, options := goose.DialectSQLite3, []goose.ProviderOption(nil)
 	var err error
 	switch scheme, _, isURL := strings.Cut(location, "://"); {

@@ -36,6 +36,33 @@ func (db *DB) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	}
 }
 
+// Hold calls look until it is done or wait is over: at once, whenever topic is
+// announced, and at each tick for what happens by the clock.
+func (db *DB) Hold(ctx context.Context, topic Topic, wait, tick time.Duration, look func() (done bool, err error)) error {
+	changed, stop := db.Watch(topic)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		if done, err := look(); done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-time.After(tick):
+		case <-ctx.Done():
+		case <-db.draining:
+			return nil
+		}
+		if ctx.Err() != nil {
+			return nil // The last look stands.
+		}
+	}
+}
+
+// Drain ends the calls that are being held. Call it once.
+func (db *DB) Drain() { close(db.draining) }
+
 func (w *watchers) wake(topic Topic) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"os/exec"
 	"strings"
@@ -30,15 +29,10 @@ func Signatures(t testing.TB, dir, date string) {
 // RealClamd starts clamd, with the project's configuration, on the signatures in dir.
 func RealClamd(t testing.TB, dir string) clamd.Address {
 	t.Helper()
-	need(t, "clamd", "/usr/sbin/clamd")
-	// Below the ports of outgoing connections.
-	var address string
-	Eventually(t, "a port is free", func() bool {
-		address = fmt.Sprint("127.0.0.1:", 30_000+rand.IntN(2_000))
-		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
-		return err == nil && listener.Close() == nil
-	})
-	stop, err := start("clamd", t.TempDir(), strings.TrimPrefix(address, "127.0.0.1:"), dir)
+	Need(t, "clamd", "/usr/sbin/clamd")
+	port := freePort(t)
+	address := "127.0.0.1:" + port
+	stop, err := start("clamd", t.TempDir(), port, dir)
 	Must(t, err)
 	t.Cleanup(stop)
 	Eventually(t, "clamd has started", func() bool { _, err := clamd.Address(address).Version(t.Context()); return err == nil })

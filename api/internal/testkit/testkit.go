@@ -1,11 +1,14 @@
 // Package testkit holds what the API's tests share: a clock that they move, both
-// databases, a real clamd, and a fake one for faults.
+// databases, a real S3 server, a real clamd, and a fake one for faults.
 package testkit
 
 import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,8 +48,8 @@ func Eventually(t Failer, what string, happened func() bool) {
 	}
 }
 
-// need skips a test if no pattern matches a program. In CI it fails the test instead.
-func need(t testing.TB, name string, patterns ...string) {
+// Need skips a test if no pattern matches a program. In CI it fails the test instead.
+func Need(t testing.TB, name string, patterns ...string) {
 	t.Helper()
 	_, err := exec.LookPath(name)
 	for _, pattern := range patterns {
@@ -91,6 +94,20 @@ func start(script string, args ...string) (stop func(), err error) {
 	return func() { cancel(); _ = command.Wait() }, nil
 }
 
+var usedPorts sync.Map
+
+// freePort picks one below those of outgoing connections.
+func freePort(t testing.TB) (port string) {
+	t.Helper()
+	Eventually(t, "a port is free", func() bool {
+		port = fmt.Sprint(30_000 + mathrand.IntN(2_000))
+		_, used := usedPorts.LoadOrStore(port, true)
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port)
+		return err == nil && listener.Close() == nil && !used
+	})
+	return port
+}
+
 // One PostgreSQL serves a package's tests, each with a schema of its own.
 var postgres struct {
 	once sync.Once
@@ -110,7 +127,7 @@ func Main(m *testing.M) {
 // Postgres gives the URL of an empty database.
 func Postgres(t testing.TB) string {
 	t.Helper()
-	need(t, "initdb", "/usr/lib/postgresql/*/bin/initdb")
+	Need(t, "initdb", "/usr/lib/postgresql/*/bin/initdb")
 	postgres.once.Do(func() {
 		var dir string
 		var stop func()

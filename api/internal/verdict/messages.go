@@ -18,7 +18,10 @@ var codeMessages = map[Code]string{
 	KnownAbnormal:    "The same file recently made two checks end abnormally.",
 	Infected:         "The virus scanner found malware. The file was deleted.",
 	ScanLimit:        "The file is too complex for the virus scanner to scan whole. It was deleted.",
+	AddressRefused:   "The link, or a redirect from it, does not lead to a public web address. Upload the file instead.",
+	TooManyRedirects: "The link redirects more than 3 times. Give the address of the file itself.",
 
+	FetchFailed:     "The link could not be downloaded: its server did not answer, was too slow, or did not give the plain file." + tryAgain,
 	NotScanned:      "The virus scanner was unavailable." + tryAgain,
 	ToolUnavailable: "A checker lacked one of its tools." + tryAgain,
 	DownloadFailed:  "A checker did not receive the whole file." + tryAgain,

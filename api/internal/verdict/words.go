@@ -46,6 +46,13 @@ const (
 	DigestMismatch  Code = "digest_mismatch"
 )
 
+// The codes that a fetcher can report, beside NotPDF and TooLarge.
+const (
+	AddressRefused   Code = "address_refused"
+	TooManyRedirects Code = "too_many_redirects"
+	FetchFailed      Code = "fetch_failed"
+)
+
 // The codes that only the API gives.
 const (
 	Infected       Code = "infected"
@@ -61,10 +68,12 @@ const (
 var (
 	refusalCodes    = []Code{NotPDF, TooLarge, Malformed, Encrypted, PageCount, HasActiveContent, RenderFailed}
 	incompleteCodes = []Code{ToolUnavailable, DownloadFailed, DigestMismatch}
+	// LinkRefusalCodes are those that are a link's own fault.
+	LinkRefusalCodes = []Code{AddressRefused, TooManyRedirects, TooLarge, NotPDF}
 	// AbnormalCodes are those after which a checker exits.
 	AbnormalCodes = []Code{Timeout, Crashed, LimitExceeded, SandboxViolation}
 	// BlockedCodes are those of a blocked proposal.
-	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, Inconclusive, NotPickedUp, ProposerPaused})
+	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, Inconclusive, NotPickedUp, ProposerPaused, FetchFailed})
 	// ReportedCodes are all that a checker can report.
 	ReportedCodes = slices.Concat(refusalCodes, AbnormalCodes, incompleteCodes)
 )

@@ -8,4 +8,5 @@ inspect: &gvisor
   tolerations:
     - {key: sandbox.gke.io/runtime, operator: Equal, value: gvisor, effect: NoSchedule}
 
+fetch: *gvisor
 clamd: *gvisor

@@ -1,5 +1,16 @@
 {{- $this := list . "api" }}
 {{- $secret := include "lazaret.secret" . | quote }}
+{{- $roles := include "lazaret.roles" . | fromJsonArray }}
+{{- $objects := .Values.objects }}
+{{- /* By variable, the list under "secrets" that has its keys. */}}
+{{- $lists := dict }}
+{{- $accepts := list }}
+{{- range $roles }}
+  {{- $_ := set $lists (printf "%s_SECRET" (upper .)) . }}
+  {{- $accepts = concat $accepts (get $.Values.secrets .) }}
+{{- end }}
+{{- if $objects.enabled }}{{ $_ := set $lists "TAG_SECRET" "tag" }}{{ end }}
+{{- if .Values.callbacks.url }}{{ $_ := set $lists "CALLBACK_KEY" "callback" }}{{ end }}
 {{- $postgres := .Values.database.postgresSecret }}
 apiVersion: apps/v1
 kind: Deployment
@@ -14,7 +25,7 @@ spec:
     metadata:
       labels: {{- include "lazaret.selector" $this | nindent 8 }}
       annotations:
-        lazaret/accepts: {{ join "," .Values.secrets.inspect }}
+        lazaret/accepts: {{ join "," $accepts }}
     spec:
       {{- include "lazaret.pod" $this | nindent 6 }}
       terminationGracePeriodSeconds: 45
@@ -29,13 +40,15 @@ spec:
             - {name: checking, containerPort: 8081}
             - {name: metrics, containerPort: 8082}
           env:
-            {{- $accepted := list }}
-            {{- range $i, $key := .Values.secrets.inspect }}
-            {{- $accepted = append $accepted (printf "$(INSPECT_SECRET_%d)" $i) }}
-            - name: INSPECT_SECRET_{{ $i }}
+            {{- range $variable, $list := $lists }}
+            {{- $parts := list }}
+            {{- range $i, $key := get $.Values.secrets $list }}
+            {{- $parts = append $parts (printf "$(%s_%d)" $variable $i) }}
+            - name: {{ $variable }}_{{ $i }}
               valueFrom: {secretKeyRef: {name: {{ $secret }}, key: {{ $key }}}}
             {{- end }}
-            - {name: LAZARET_INSPECT_SECRET, value: {{ join "," $accepted | quote }}}
+            - {name: LAZARET_{{ $variable }}, value: {{ join "," $parts | quote }}}
+            {{- end }}
             - name: LAZARET_SUBMIT_TOKEN
               valueFrom: {secretKeyRef: {name: {{ $secret }}, key: submit-token}}
             - name: LAZARET_REVIEW_TOKEN
@@ -51,13 +64,26 @@ spec:
             {{- end }}
             - {name: LAZARET_CHECKING, value: {{ ternary "on" "off" .Values.checking | quote }}}
             - {name: LAZARET_CLAMD, value: "{{ include "lazaret.name" (list . "clamd") }}:3310"}
-            - {name: LAZARET_INSPECT_REPLICAS, value: {{ .Values.inspect.replicas | int | quote }}}
+            {{- range $roles }}
+            - {name: LAZARET_{{ upper . }}_REPLICAS, value: {{ (get $.Values .).replicas | int | quote }}}
+            {{- end }}
             - {name: LAZARET_INSPECT_LEASE, value: "{{ .Values.inspect.leaseSeconds | int }}s"}
             {{- with .Values.limits }}
             - {name: LAZARET_MAX_BYTES, value: {{ mul .maxMiB 1048576 | quote }}}
             - {name: LAZARET_MAX_PAGES, value: {{ .maxPages | int | quote }}}
             - {name: LAZARET_MAX_CHECKING, value: {{ .maxChecking | int | quote }}}
             - {name: LAZARET_MAX_PER_PROPOSER, value: {{ .maxPerProposer | int | quote }}}
+            {{- end }}
+            {{- if $objects.enabled }}
+            - {name: LAZARET_OBJECT_MAX_BYTES, value: {{ mul $objects.maxMiB 1048576 | quote }}}
+            - {name: LAZARET_OBJECT_RATE, value: {{ $objects.requestsPerMinute | int | quote }}}
+            - {name: LAZARET_SPOOL, value: /var/spool/lazaret}
+            {{- end }}
+            {{- if $objects.claim }}
+            - {name: LAZARET_STORE_DIR, value: /store}
+            {{- end }}
+            {{- with .Values.callbacks.url }}
+            - {name: LAZARET_CALLBACK_URL, value: {{ quote . }}}
             {{- end }}
           resources:
             requests: {{- toYaml .Values.api.requests | nindent 14 }}
@@ -73,6 +99,12 @@ spec:
             {{- if .Values.secrets.apps }}
             - {name: apps, mountPath: /etc/lazaret, readOnly: true}
             {{- end }}
+            {{- if $objects.enabled }}
+            - {name: spool, mountPath: /var/spool/lazaret}
+            {{- end }}
+            {{- if $objects.claim }}
+            - {name: store, mountPath: /store, readOnly: true}
+            {{- end }}
       volumes:
         - name: scratch
           emptyDir: {medium: Memory, sizeLimit: 256Mi}
@@ -83,6 +115,16 @@ spec:
         {{- with .Values.secrets.apps }}
         - name: apps
           secret: {secretName: {{ . | quote }}, defaultMode: 0440}
+        {{- end }}
+        {{- if $objects.enabled }}
+        - name: spool
+          # Two objects of each app can wait there.
+          emptyDir: {sizeLimit: {{ add 16 (mul 2 $objects.maxMiB .Values.api.apps) }}Mi}
+        {{- end }}
+        {{- with $objects.claim }}
+        - name: store
+          # Read-only here too, or the kubelet would give the app's files to this pod's group.
+          persistentVolumeClaim: {claimName: {{ quote . }}, readOnly: true}
         {{- end }}
 ---
 {{ include "lazaret.service" (list . "api" "api" 8080) }}

@@ -9,18 +9,27 @@
 {{- if and .Values.clamd.signatures.mirror .Values.clamd.signatures.volume }}
   {{- fail "set clamd.signatures.mirror or clamd.signatures.volume, and not both" }}
 {{- end }}
-{{- if not (has .Values.inspect.secret .Values.secrets.inspect) }}
-  {{- fail (printf "inspect.secret is %s, which secrets.inspect does not list" .Values.inspect.secret) }}
+{{- if and .Values.callbacks.url (not .Values.networkPolicy.fromApi) }}
+  {{- fail "callbacks.url needs a rule in networkPolicy.fromApi that lets the API reach it" }}
 {{- end }}
 
-{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
-  {{- $ours := and (eq (dig "labels" "app.kubernetes.io/instance" "" .metadata) $name) (eq (toString .status.phase) "Running") }}
-  {{- $holds := dig "annotations" "lazaret/holds" "" .metadata }}
-  {{- $accepts := dig "annotations" "lazaret/accepts" "" .metadata }}
-  {{- if and $ours $holds (not (has $holds $.Values.secrets.inspect)) }}
-    {{- fail (printf "the checker %s still holds %s: keep that in secrets.inspect until inspect.secret has moved and the old checkers have ended" .metadata.name $holds) }}
+{{- $pods := (lookup "v1" "Pod" .Release.Namespace "").items }}
+{{- range $role := include "lazaret.roles" . | fromJsonArray }}
+  {{- $listed := get $.Values.secrets $role }}
+  {{- $secret := (get $.Values $role).secret }}
+  {{- if not (has $secret $listed) }}
+    {{- fail (printf "%s.secret is %s, which secrets.%[1]s does not list" $role $secret) }}
   {{- end }}
-  {{- if and $ours $accepts (not (has $.Values.inspect.secret (splitList "," $accepts))) }}
-    {{- fail (printf "the API pod %s does not accept %s yet: add that to secrets.inspect in an upgrade of its own" .metadata.name $.Values.inspect.secret) }}
+  {{- range $pods }}
+    {{- $ours := and (eq (dig "labels" "app.kubernetes.io/instance" "" .metadata) $name) (eq (toString .status.phase) "Running") }}
+    {{- $holds := dig "annotations" "lazaret/holds" "" .metadata }}
+    {{- $accepts := dig "annotations" "lazaret/accepts" "" .metadata }}
+    {{- if and $ours (hasPrefix $role $holds) (not (has $holds $listed)) }}
+      {{- fail (printf "the checker %s still holds %s: keep that in secrets.%s until %[3]s.secret has moved and the old checkers have ended" .metadata.name $holds $role) }}
+    {{- end }}
+    {{- /* A role that is only now being switched on has no checker to lock out. */}}
+    {{- if and $ours (regexMatch (printf "(^|,)%s-" $role) $accepts) (not (has $secret (splitList "," $accepts))) }}
+      {{- fail (printf "the API pod %s does not accept %s yet: add that to secrets.%s in an upgrade of its own" .metadata.name $secret $role) }}
+    {{- end }}
   {{- end }}
 {{- end }}

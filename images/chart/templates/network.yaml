@@ -28,23 +28,22 @@ spec:
 {{- end -}}
 
 {{- $peers := .Values.networkPolicy }}
-{{ include "lazaret.policy" (list . "inspect") }}
-  {{- with $peers.monitoring }}
-  ingress:
-    - from: {{ toJson . }}
-      ports: [{port: 8083}]
-  {{- end }}
-  egress:
-    {{- include "lazaret.dns" . | nindent 4 }}
-    - to: {{ include "lazaret.peer" (list . "api") }}
-      ports: [{port: 8081}]
+{{ include "lazaret.checkerPolicy" (list . "inspect") }}
 ---
+{{- if .Values.fetch.enabled }}
+{{ include "lazaret.checkerPolicy" (list . "fetch") }}
+    - to: {{- include "lazaret.internet" . | nindent 8 }}
+      ports: [{port: 80}, {port: 443}]
+---
+{{- end }}
 {{ include "lazaret.policy" (list . "api") }}
   ingress:
     - from: {{ toJson $peers.apps }}
       ports: [{port: 8080}]
-    - from: {{ include "lazaret.peer" (list . "inspect") }}
+    {{- range include "lazaret.roles" . | fromJsonArray }}
+    - from: {{ include "lazaret.peer" (list $ .) }}
       ports: [{port: 8081}]
+    {{- end }}
     {{- with $peers.monitoring }}
     - from: {{ toJson . }}
       ports: [{port: 8082}]
@@ -56,6 +55,9 @@ spec:
     {{- if .Values.database.postgresSecret }}
     - to: {{ toJson $peers.postgres }}
       ports: [{port: {{ .Values.database.postgresPort | int }}}]
+    {{- end }}
+    {{- range $peers.fromApi }}
+    - {{ toJson . }}
     {{- end }}
 ---
 {{ include "lazaret.policy" (list . "clamd") }}

@@ -7,7 +7,9 @@ metadata: {{- include "lazaret.metadata" (list . "secrets") | nindent 2 }}
     # It is kept as the database is, also when secrets.existing takes it over.
     helm.sh/resource-policy: keep
 data:
-  {{- range concat (list "submit-token" "review-token") .Values.secrets.inspect }}
-  {{ . }}: {{ get $kept . | default (randAlphaNum 48 | b64enc) | quote }}
+  {{- /* Also those of what is off, so that switching off and on changes none. A callback key must be hex. */}}
+  {{- $keys := .Values.secrets }}
+  {{- range concat (list "submit-token" "review-token") $keys.inspect $keys.fetch $keys.tag $keys.callback }}
+  {{ . }}: {{ get $kept . | default (randAlphaNum 48 | sha256sum | b64enc) | quote }}
   {{- end }}
 {{- end }}

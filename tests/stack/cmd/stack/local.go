@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"syscall"
 	"time"
 
@@ -107,11 +110,13 @@ func claim() (*os.File, *stack.Stack, error) {
 	// The secrets last as long as the database does.
 	secrets := stack.NewSecrets()
 	saved, err := os.ReadFile(secretsFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		saved, _ = json.Marshal(secrets)
-		err = os.WriteFile(secretsFile, saved, 0o600)
+	if err == nil {
+		err = json.Unmarshal(saved, &secrets)
 	}
-	if err = errors.Join(err, json.Unmarshal(saved, &secrets)); err != nil {
+	if all, _ := json.Marshal(secrets); (err == nil || errors.Is(err, fs.ErrNotExist)) && !bytes.Equal(all, saved) {
+		err = os.WriteFile(secretsFile, all, 0o600)
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", secretsFile, err)
 	}
 	s, err := newStack(stateDir, secrets)
@@ -123,13 +128,36 @@ func startLocal(ctx context.Context, s *stack.Stack) error {
 	if err != nil {
 		return err
 	}
+	store, err := s.AddStore(os.Getenv("CALLBACK_URL"))
+	if err != nil {
+		return err
+	}
 	api, err := start(ctx, s, signatures)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(envFile, fmt.Appendf(nil,
-		"export LAZARET_URL=%s\nexport LAZARET_CHECKING_URL=%s\nexport LAZARET_SUBMIT_TOKEN=%s\nexport LAZARET_REVIEW_TOKEN=%s\nexport LAZARET_INSPECT_SECRET=%s\n",
-		api.URL, api.CheckingURL, s.Secrets.Submit, s.Secrets.Review, s.Secrets.Inspect), 0o600)
+	var exports []byte
+	for _, variable := range [][2]string{
+		{"URL", api.URL},
+		{"CHECKING_URL", api.CheckingURL},
+		{"SCAN_URL", api.URL + stack.ScanPath},
+		{"STORE_DIR", store},
+		{"SUBMIT_TOKEN", s.Secrets.Submit},
+		{"REVIEW_TOKEN", s.Secrets.Review},
+		{"INSPECT_SECRET", s.Secrets.Inspect},
+		{"SCAN_CALLBACK_SECRET", s.Secrets.Callback},
+	} {
+		exports = fmt.Appendf(exports, "export LAZARET_%s=%s\n", variable[0], forShell(variable[1]))
+	}
+	return os.WriteFile(envFile, exports, 0o600)
+}
+
+// forShell quotes only where it must, so that a token can be copied from the file as it stands.
+func forShell(value string) string {
+	if regexp.MustCompile(`^[\w./:-]*$`).MatchString(value) {
+		return value
+	}
+	return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
 }
 
 // keeper gives the process that holds the lock, or 0. Unlike a number in a file,

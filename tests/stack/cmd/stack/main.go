@@ -50,6 +50,14 @@ func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.A
 	if err != nil {
 		return nil, err
 	}
+	// By name, each checker's environment.
+	checkers := map[string][]string{"supervisor": nil}
+	if os.Getenv("LINKS") == "on" {
+		s.AddLinks()
+		checkers["fetcher"] = []string{"LAZARET_ROLE=fetch", "LAZARET_SECRET=" + s.Secrets.Fetch}
+	} else if os.Getenv("LINKS") != "" {
+		return nil, errors.New("LINKS must be on, or not be set")
+	}
 	if api, err = s.StartAPI("api", "--inspect-replicas=4"); err != nil {
 		return nil, err
 	}
@@ -75,10 +83,13 @@ func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.A
 	if err := await(func() error { _, err := api.Availability(ctx); return err }); err != nil {
 		return nil, err
 	}
-	supervisor, err := s.StartSupervisor("supervisor", api, "LAZARET_WALL="+os.Getenv("LAZARET_WALL"))
-	if err != nil {
-		return nil, err
+	for name, env := range checkers {
+		checker, err := s.StartSupervisor(name, api, append(env, "LAZARET_WALL="+os.Getenv("LAZARET_WALL"))...)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, checker)
 	}
-	parts = append(parts, supervisor)
+	_, api.Links = checkers["fetcher"]
 	return api, await(func() error { return api.Available(ctx) })
 }

@@ -1,0 +1,121 @@
+// Package client is for apps. A [Client] asks lazaret to scan stored objects, and a
+// [Verifier] checks the callbacks that it sends. It needs only the standard library.
+//
+// Serve an object only if [State.Safe] says so, and only with the ETag that the state is about.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+)
+
+const (
+	maxBodyBytes = 64 << 10
+	// callTime bounds a call, apart from the time for which lazaret holds it.
+	callTime = 45 * time.Second
+)
+
+// A State is what is known of an object. Later releases may add more.
+type State string
+
+// The states.
+const (
+	Clean    State = "clean"
+	Infected State = "infected"
+	// Skipped is for an object that is too large to be scanned.
+	Skipped State = "skipped"
+	// Failed says that the scanner read the object, and reached no verdict.
+	Failed State = "failed"
+	// Denied says that the store would not let lazaret read it.
+	Denied  State = "denied"
+	Pending State = "pending"
+	Gone    State = "gone"
+	// Unavailable is about the whole store, and comes with a reason.
+	Unavailable State = "unavailable"
+)
+
+// Safe reports whether the object may be served.
+func (s State) Safe() bool { return s == Clean }
+
+// A Status is an answer about an object.
+type Status struct {
+	State State  `json:"state"`
+	ETag  string `json:"etag"`
+	// Recorded says that the verdict is in the object's tags.
+	Recorded bool `json:"recorded"`
+	// Reason is a stable code, and Error a sentence. Both come only with [Unavailable].
+	Reason string `json:"reason"`
+	Error  string `json:"error"`
+}
+
+// An Error is lazaret's refusal of a call.
+type Error struct {
+	Status int    `json:"-"`
+	Code   string `json:"code"`
+	Detail string `json:"detail"`
+	// RetryAfter is zero unless it is worth calling again.
+	RetryAfter time.Duration `json:"-"`
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("lazaret: %d %s: %s", e.Status, e.Code, e.Detail) }
+
+// A Client is one app's. It is safe for concurrent use.
+type Client struct {
+	// URL ends in /api/cli/apps/{account}/{app}/store/scan/object.
+	URL string
+	// Token is the app's submit token.
+	Token string
+	// Transport is [http.DefaultTransport] if nil. No redirect is followed.
+	Transport http.RoundTripper
+}
+
+// Scan queues the scan of an object. callbackPath may be empty.
+func (c Client) Scan(ctx context.Context, key, callbackPath string) (Status, error) {
+	body, err := json.Marshal(struct {
+		Key          string `json:"key"`
+		CallbackPath string `json:"callback_path,omitempty"`
+	}{key, callbackPath})
+	if err != nil {
+		return Status{}, err
+	}
+	return c.call(ctx, http.MethodPost, "", body, 0)
+}
+
+// Status gives what is known of the object that is at key now. While that is
+// [Pending], it waits, for 30 seconds at most.
+func (c Client) Status(ctx context.Context, key string, wait time.Duration) (Status, error) {
+	return c.call(ctx, http.MethodGet, "?"+url.Values{"key": {key}, "wait": {wait.String()}}.Encode(), nil, wait)
+}
+
+func (c Client) call(ctx context.Context, method, query string, body []byte, held time.Duration) (Status, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+query, bytes.NewReader(body))
+	if err != nil {
+		return Status{}, err
+	}
+	request.Header = http.Header{"Authorization": {"Bearer " + c.Token}, "Content-Type": {"application/json"}}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := (&http.Client{Transport: c.Transport, CheckRedirect: stay, Timeout: callTime + held}).Do(request)
+	if err != nil {
+		return Status{}, err
+	}
+	defer response.Body.Close()
+	answer := json.NewDecoder(io.LimitReader(response.Body, maxBodyBytes))
+	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
+		refusal := &Error{Status: response.StatusCode, RetryAfter: time.Duration(seconds) * time.Second}
+		_ = answer.Decode(refusal) // A proxy's page has no code.
+		return Status{}, refusal
+	}
+	var status Status
+	if err := answer.Decode(&status); err != nil {
+		return Status{}, fmt.Errorf("lazaret: the answer is not JSON: %w", err)
+	}
+	return status, nil
+}

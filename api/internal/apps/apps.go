@@ -1,0 +1,82 @@
+// Package apps describes the apps that the API serves, and finds the one that a token belongs to.
+package apps
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"strings"
+)
+
+// Default is the name of the app that the environment describes, and the account of an app that names none.
+const Default = "default"
+
+// An App reaches only what is its own. Each kind of secret can have several, for rotation.
+type App struct {
+	Account      string   `toml:"account"`
+	Name         string   `toml:"name"`
+	SubmitTokens []string `toml:"submit_tokens"`
+	ReviewTokens []string `toml:"review_tokens"`
+
+	CallbackURL  string   `toml:"callback_url"`
+	CallbackKeys []string `toml:"callback_keys"`
+	Store        *Store   `toml:"store"`
+}
+
+// A Store is a directory, or a bucket of an S3 server.
+type Store struct {
+	Directory string `toml:"directory"`
+
+	Endpoint  string `toml:"endpoint"`
+	Region    string `toml:"region"`
+	Bucket    string `toml:"bucket"`
+	AccessKey string `toml:"access_key"`
+	SecretKey string `toml:"secret_key"`
+
+	// Scan is the grant to read its objects.
+	Scan bool `toml:"scan"`
+	// Encrypted says that the app encrypts what it stores, so that a scan would find nothing.
+	Encrypted bool `toml:"encrypted"`
+}
+
+// ID is what the app's data is stored under.
+func (a App) ID() string {
+	return strings.TrimPrefix(cmp.Or(a.Account, Default)+"/"+a.Name, Default+"/")
+}
+
+// Split undoes [App.ID].
+func Split(id string) (account, name string) {
+	if account, name, found := strings.Cut(id, "/"); found {
+		return account, name
+	}
+	return Default, id
+}
+
+// A Scope is what a token is for.
+type Scope int
+
+// The scopes. They can be combined, to mean either.
+const (
+	Submit Scope = 1 << iota
+	Review
+)
+
+// A TokenHash stands for a token where the token must not be kept.
+type TokenHash [sha256.Size]byte
+
+// Hash gives a token's.
+func Hash(token string) TokenHash { return sha256.Sum256([]byte(token)) }
+
+// Identify compares every token, in constant time. The scope is 0 if none matches.
+func Identify(all []App, presented TokenHash) (owner App, has Scope) {
+	for _, app := range all {
+		for scope, tokens := range map[Scope][]string{Submit: app.SubmitTokens, Review: app.ReviewTokens} {
+			for _, token := range tokens {
+				if expected := Hash(token); subtle.ConstantTimeCompare(presented[:], expected[:]) == 1 {
+					owner, has = app, scope
+				}
+			}
+		}
+	}
+	return owner, has
+}

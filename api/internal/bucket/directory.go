@@ -1,0 +1,72 @@
+package bucket
+
+import (
+	"context"
+	"crypto/md5"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// maxHashedBytes is far above what can be scanned. A larger file has no ETag.
+const maxHashedBytes = 256 << 20
+
+// A directory is opened for each read, so that it can be replaced or mounted again.
+type directory string
+
+func openDirectory(path string) (Bucket, error) {
+	root, err := os.OpenRoot(path)
+	if err != nil {
+		return nil, err
+	}
+	return directory(path), root.Close()
+}
+
+func (d directory) Look(_ context.Context, key Key) (Object, error) {
+	return d.read(key, io.Discard, maxHashedBytes)
+}
+
+func (d directory) Copy(_ context.Context, object Object, to io.Writer) error {
+	read, err := d.read(object.Key, to, object.Size)
+	if err == nil && read != object {
+		return ErrChanged
+	}
+	return err
+}
+
+func (directory) Tags(context.Context, Object) (Tags, error)  { return nil, ErrDenied }
+func (directory) SetTags(context.Context, Object, Tags) error { return ErrDenied }
+
+func (d directory) read(key Key, to io.Writer, most int64) (Object, error) {
+	root, err := os.OpenRoot(string(d))
+	if err != nil {
+		return Object{}, err
+	}
+	defer root.Close() //nolint:errcheck // It was only read.
+	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
+	file, err := root.OpenFile(string(key), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	switch errno, fromKernel := errors.AsType[syscall.Errno](err); {
+	case errors.Is(err, fs.ErrNotExist) || errno == syscall.ENOTDIR || errno == syscall.ENAMETOOLONG || errno == syscall.ENXIO:
+		return Object{}, ErrGone
+	case errors.Is(err, fs.ErrPermission) || errno == syscall.ELOOP || (err != nil && !fromKernel): // The last is a way out of the root.
+		return Object{}, ErrDenied
+	case err != nil:
+		return Object{}, errno
+	}
+	defer file.Close()
+	switch info, err := file.Stat(); {
+	case err != nil:
+		return Object{}, err
+	case !info.Mode().IsRegular():
+		return Object{}, ErrGone
+	case info.Size() > most:
+		return Object{Key: key, Size: info.Size()}, nil
+	}
+	etag, identity := md5.New(), sha256.New()
+	size, err := io.Copy(io.MultiWriter(to, etag, identity), io.LimitReader(file, most+1))
+	return Object{Key: key, Size: size, ETag: fmt.Sprintf("%x", etag.Sum(nil)), Identity: fmt.Sprintf("sha256 %x", identity.Sum(nil))}, err
+}

@@ -1,0 +1,41 @@
+package callback
+
+import (
+	"errors"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const maxPathBytes = 1024
+
+// A Path cannot lead away from the URL that it is appended to. The empty one asks for no callback.
+type Path string
+
+// ParsePath gives an error that is a sentence for the app's developer.
+func ParsePath(text string) (Path, error) {
+	path, _, _ := strings.Cut(text, "?")
+	// The receiver, or a proxy before it, may decode the path and then resolve it.
+	decoded, err := url.PathUnescape(path)
+	var rule string
+	switch {
+	case text == "":
+		return "", nil
+	case len(text) > maxPathBytes:
+		rule = "be at most 1,024 bytes"
+	case strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }):
+		rule = "be printable ASCII with no space; percent-encode the rest"
+	case err != nil || strings.ContainsFunc(decoded, unicode.IsControl):
+		rule = "be properly percent-encoded, with no control character"
+	case !strings.HasPrefix(text, "/") || strings.Contains(text, "//") || strings.Contains(decoded, "//"):
+		rule = "be a path, with one leading slash and no //"
+	case strings.ContainsAny(text, `\#;@`) || strings.ContainsAny(decoded, `\;`):
+		rule = "have no backslash, #, ; or @"
+	case slices.Contains(strings.Split(decoded, "/"), ".."):
+		rule = "have no .. segment"
+	default:
+		return Path(text), nil
+	}
+	return "", errors.New("callback_path must " + rule + ".")
+}

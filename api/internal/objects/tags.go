@@ -1,0 +1,80 @@
+package objects
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/bucket"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+)
+
+// The verdict has a tag to itself, since a bucket policy can only compare whole values.
+const (
+	verdictTag = "lazaret-verdict"
+	macTag     = "lazaret-mac"
+)
+
+// mac is stored in users' buckets, so it must never change.
+func mac(secret, app string, object bucket.Object, verdict State) string {
+	sum := hmac.New(sha256.New, []byte(secret))
+	fmt.Fprint(sum, store.Digest("object verdict 1", app, string(object.Key), object.Identity, string(verdict)))
+	return fmt.Sprintf("%x", sum.Sum(nil))
+}
+
+// verdictIn gives "" unless this API wrote the tags, for these bytes. Whoever uploads can set tags too.
+func (s *Service) verdictIn(tags bucket.Tags, app string, object bucket.Object) State {
+	verdict := State(tags[verdictTag])
+	for _, secret := range s.TagSecrets {
+		if verdict.isVerdict() && hmac.Equal([]byte(tags[macTag]), []byte(mac(secret, app, object, verdict))) {
+			return verdict
+		}
+	}
+	return ""
+}
+
+// tag makes the object's tags hold the verdict, or none if the state is no verdict.
+// It gives [bucket.ErrChanged] if other bytes are at the key by the time that it is done.
+func (s *Service) tag(ctx context.Context, app string, object bucket.Object, state State) error {
+	ctx, cancel := context.WithTimeout(ctx, lookTime)
+	defer cancel()
+	written := s.writeTags(ctx, app, object, state)
+	now, err := s.buckets[app].Look(ctx, object.Key)
+	switch {
+	case errors.Is(err, bucket.ErrGone) || errors.Is(err, bucket.ErrDenied):
+		return bucket.ErrChanged
+	case err != nil:
+		return fmt.Errorf("%w: %w", ErrStoreUnreachable, err)
+	case now.Identity == object.Identity:
+		return written
+	case written == nil && state.isVerdict():
+		// S3 cannot tag on a condition. The MAC is wrong for the new bytes, but a policy would not see that.
+		_ = s.writeTags(ctx, app, now, Pending) // If this fails, their own scan mends it.
+	}
+	return bucket.ErrChanged
+}
+
+func (s *Service) writeTags(ctx context.Context, app string, object bucket.Object, state State) error {
+	has, err := s.buckets[app].Tags(ctx, object)
+	if err != nil {
+		return err
+	}
+	wanted := maps.Clone(has)
+	delete(wanted, verdictTag)
+	delete(wanted, macTag)
+	if state.isVerdict() {
+		wanted[verdictTag], wanted[macTag] = string(state), mac(s.TagSecrets[0], app, object, state)
+	}
+	if maps.Equal(has, wanted) {
+		return nil
+	}
+	if now, err := s.buckets[app].Look(ctx, object.Key); err != nil {
+		return err
+	} else if now.Identity != object.Identity {
+		return bucket.ErrChanged
+	}
+	return s.buckets[app].SetTags(ctx, object, wanted)
+}

@@ -1,0 +1,94 @@
+// Package page renders the review page. Package server decides who sees what.
+package page
+
+import (
+	"bytes"
+	_ "embed" // For the page's three files.
+	"fmt"
+	"html/template"
+	"slices"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
+)
+
+// Policy allows nothing inline and nothing from elsewhere, should users' text ever become markup.
+const Policy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+var (
+	// Style is served as /review/page.css.
+	//go:embed page.css
+	Style []byte
+	// Script is served as /review/page.js.
+	//go:embed page.js
+	Script []byte
+
+	//go:embed page.html
+	source string
+	layout = template.Must(template.New("page").Funcs(template.FuncMap{
+		"address": Address, "size": size, "when": func(t time.Time) string { return t.Format("2 Jan 2006, 15:04 UTC") },
+	}).Parse(source))
+)
+
+// A Tab lists the proposals that are in some states.
+type Tab struct {
+	Name, Title, Empty string
+	States             []verdict.State
+	Count              int
+}
+
+// Tabs begins with the one that opens first.
+var Tabs = []Tab{
+	{Name: "waiting", Title: "Waiting", Empty: "Nothing waits for review.", States: []verdict.State{verdict.Checking, verdict.Checked}},
+	{Name: "stopped", Title: "Stopped", Empty: "No file has failed or been blocked.", States: []verdict.State{verdict.Failed, verdict.Blocked}},
+	{Name: "decided", Title: "Decided", Empty: "Nothing has been approved or rejected.", States: []verdict.State{verdict.Approved, verdict.Rejected}},
+}
+
+// A View is the sign-in form, a list, one proposal, or only an alert.
+type View struct {
+	Alert string
+
+	SignIn bool
+	// Wanted is the proposal to show after signing in.
+	Wanted string
+
+	App, FormToken string
+	Paused         bool
+	Tabs           []Tab
+	Current        *Tab
+	Proposals      []pipeline.Proposal
+	Next           string
+	// Decided is the proposal on which the reviewer has just acted.
+	Decided *pipeline.Proposal
+}
+
+// Refreshes reports whether a proposal can change by itself.
+func (v View) Refreshes() bool {
+	return !v.Paused && slices.ContainsFunc(v.Proposals, func(p pipeline.Proposal) bool { return p.State == verdict.Checking })
+}
+
+// Render gives the HTML.
+func (v View) Render() ([]byte, error) {
+	var html bytes.Buffer
+	err := layout.Execute(&html, v)
+	return html.Bytes(), err
+}
+
+// Address gives the path of a proposal's own page, or "" without an id.
+func Address(id string) string {
+	if id == "" {
+		return ""
+	}
+	return "/review/proposals/" + id
+}
+
+func size(bytes int) string {
+	switch {
+	case bytes >= 1<<20:
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	case bytes >= 1<<10:
+		return fmt.Sprintf("%.1f KiB", float64(bytes)/(1<<10))
+	}
+	return fmt.Sprint(bytes, " bytes")
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/lazaret-sandbox/lazaret/roles/fetch"
+	"github.com/lazaret-sandbox/lazaret/roles/inspect"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
+	"github.com/lazaret-sandbox/lazaret/supervisor"
+	"github.com/lazaret-sandbox/lazaret/tools"
+)
+
+// A role is what a checker leases.
+type role string
+
+const (
+	inspectRole role = "inspect"
+	fetchRole   role = "fetch"
+)
+
+// withRole calls supervise with the role's part of the configuration, once it is fit to work.
+func (c *superviseCommand) withRole(ctx context.Context, log *slog.Logger, supervise func(supervisor.Config)) error {
+	switch c.Role {
+	case fetchRole: // It starts no program, so it has nothing to confine.
+		supervise(supervisor.Config{Do: fetch.New().Do})
+	case inspectRole:
+		return c.withProven(ctx, log, tools.Profiles(), func(box *sandbox.Sandbox) error {
+			worker, err := inspect.New(ctx, tools.NewInspector(box, c.Jobs))
+			if err == nil {
+				log.Info("the tools start", "tools", worker.Versions, "profiles", worker.ProfileDigests)
+				supervise(supervisor.Config{ToolVersions: worker.Versions, Do: worker.Do})
+			}
+			return err
+		})
+	}
+	return nil
+}
+
+// withProven gives use a sandbox only if every wall holds under those profiles.
+func (c *superviseCommand) withProven(ctx context.Context, log *slog.Logger, profileNames []string, use func(*sandbox.Sandbox) error) error {
+	under, err := loadProfiles(profileNames)
+	if err != nil {
+		return err
+	}
+	return c.with(func(box *sandbox.Sandbox) error {
+		report, err := selftest.Run(ctx, box, under)
+		if err != nil {
+			return err
+		}
+		if !report.Passed() {
+			for _, row := range report.Rows {
+				if row.Status == selftest.Breach || row.Status == selftest.Failed {
+					log.Error("self-test", "attempt", row.Attempt, "status", row.Status, "detail", details(row))
+				}
+			}
+			return errors.New("the self-test failed")
+		}
+		log.Info("the self-test passed", "wall", report.Wall, "stopped", report.Count(selftest.Stopped))
+		return use(box)
+	})
+}

@@ -1,0 +1,60 @@
+{{/* What the checkers of every role share. Each takes (list $ ROLE). */}}
+
+{{/* The roles that are on, as a JSON list. It takes $. */}}
+{{- define "lazaret.roles" -}}
+{{- $roles := list "inspect" -}}
+{{- range list "fetch" -}}
+{{- if (get $.Values .).enabled }}{{ $roles = append $roles . }}{{ end -}}
+{{- end -}}
+{{- toJson $roles -}}
+{{- end -}}
+
+{{/* A Deployment, as far as the middle of its container's env. It also takes the image and the lease's seconds. */}}
+{{- define "lazaret.checker" -}}
+{{- $root := index . 0 -}}
+{{- $values := get $root.Values (index . 1) -}}
+{{ include "lazaret.disruptionBudget" . }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "lazaret.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ $values.replicas | int }}
+  # The session cap has room for one more.
+  strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  selector:
+    matchLabels: {{- include "lazaret.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "lazaret.selector" . | nindent 8 }}
+      annotations:
+        lazaret/holds: {{ $values.secret }}
+    spec:
+      {{- include "lazaret.pod" . | nindent 6 }}
+      terminationGracePeriodSeconds: {{ add (index . 3) 20 }}
+      containers:
+        - {{ include "lazaret.container" (list $root (index . 2) "metrics") | nindent 10 | trim }}
+          ports:
+            - {name: metrics, containerPort: 8083}
+          env:
+            - name: LAZARET_SECRET
+              valueFrom:
+                secretKeyRef: {name: {{ include "lazaret.secret" $root | quote }}, key: {{ $values.secret }}}
+            - {name: LAZARET_CHECKING_URL, value: "http://{{ include "lazaret.name" (list $root "checking") }}:8081"}
+            - {name: LAZARET_METRICS_LISTEN, value: ":8083"}
+{{- end -}}
+
+{{/* A NetworkPolicy, as far as the middle of its egress. */}}
+{{- define "lazaret.checkerPolicy" -}}
+{{- $root := index . 0 -}}
+{{ include "lazaret.policy" . }}
+  {{- with $root.Values.networkPolicy.monitoring }}
+  ingress:
+    - from: {{ toJson . }}
+      ports: [{port: 8083}]
+  {{- end }}
+  egress:
+    {{- include "lazaret.dns" $root | nindent 4 }}
+    - to: {{ include "lazaret.peer" (list $root "api") }}
+      ports: [{port: 8081}]
+{{- end -}}

@@ -1,0 +1,9 @@
+{{- if .Values.fetch.enabled }}
+{{ include "lazaret.checker" (list . "fetch" "fetcher" 45) }}
+          resources:
+            requests: {{- toYaml .Values.fetch.requests | nindent 14 }}
+            limits:
+              cpu: 1
+              # It holds one download in memory, and writes no file.
+              memory: {{ add 256 (mul 4 .Values.limits.maxMiB) }}Mi
+{{- end }}

@@ -1,0 +1,55 @@
+//go:build deep
+
+package cluster
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
+	"github.com/lazaret-sandbox/lazaret/tests/stack"
+)
+
+func serve(t *testing.T, address string, handler http.HandlerFunc) {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address)
+	testkit.Must(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	server.Start()
+	t.Cleanup(server.Close)
+}
+
+func (r *release) serveAnApp(t *testing.T) {
+	callers, notice := make(chan string, 10), new(atomic.Pointer[string])
+	serve(t, webAddress+":80", func(w http.ResponseWriter, request *http.Request) {
+		callers <- request.RemoteAddr
+		_, _ = w.Write(testpdf.PDF{}.Bytes())
+	})
+	serve(t, nodeAddress+":8000", func(_ http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		notice.Store(new(string(body)))
+	})
+	testkit.Must(t, os.CopyFS(r.dir+"/uploads", os.DirFS("../../samples")))
+	r.run(t, "kubectl apply -f $DIR/uploads.yaml")
+	r.upgrade(t, "-f ../../images/chart/examples/apps.yaml --set callbacks.url=http://$NODE:8000")
+
+	var proposal stack.Proposal
+	await(t, "a link is admitted", func() (err error) {
+		proposal, err = r.app.ProposeLink(t.Context(), "link", "http://files.example/report.pdf")
+		return err
+	})
+	if r.expect(t, proposal, "checked"); len(callers) != 1 || !strings.HasPrefix(<-callers, r.pods(t, "fetch")[0].Status.PodIP+":") {
+		t.Error("it was not fetched once, by the fetcher")
+	}
+	testkit.Must(t, r.app.ScanObject(t.Context(), "report.pdf", "/hook"))
+	if testkit.Eventually(t, "the app is told", func() bool { return notice.Load() != nil }); !strings.Contains(*notice.Load(), `"verdict":"clean"`) {
+		t.Error(*notice.Load())
+	}
+}
