@@ -52,6 +52,9 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 			if strings.HasPrefix(path, module) && folder(path) != folder(paths[0]) && !slices.Contains(allowed, folder(path)) {
 				t.Errorf("%s imports %s", paths[0], path)
 			}
+			if paths[0] == module+"/roles/fetch" && (path == "os/exec" || strings.HasPrefix(path, module+"/tools")) {
+				t.Errorf("the fetcher imports %s", path)
+			}
 		}
 	}
 }

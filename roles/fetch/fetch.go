@@ -32,7 +32,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Detail }
 
-// A Fetcher's fields are its whole view of the network. No setting replaces them.
+// A Fetcher sees the network only through its fields. No setting replaces them.
 type Fetcher struct {
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, to netip.AddrPort) (net.Conn, error)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"compress/gzip"
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -194,8 +195,7 @@ func TestItSendsNothingOfItsOwn(t *testing.T) {
 func TestBodies(t *testing.T) {
 	endless := func(start string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
-			for _, err := fmt.Fprint(w, start); err == nil; _, err = w.Write(make([]byte, 4096)) {
-			}
+			_, _ = io.Copy(w, io.MultiReader(strings.NewReader(start), rand.Reader))
 		}
 	}
 	answer := func(status int, body string, header ...string) http.HandlerFunc {

@@ -1,6 +1,11 @@
 // Brings the cards that are checking up to date, each in its place. It adds and removes
 // none, and reloads nothing, so that no button moves from under a reviewer's hand.
 
+// After a decision the next card moves up, and would get the second half of a double click.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button[name=decision]")) event.preventDefault();
+});
+
 async function load(address) {
   const response = await fetch(address);
   return new DOMParser().parseFromString(await response.text(), "text/html");

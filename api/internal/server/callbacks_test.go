@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,8 +49,7 @@ func newReceiver(t *testing.T) *receiver {
 		}
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(int(r.status.Load()))
-		for _, err := w.Write([]byte("endless")); err == nil; _, err = w.Write(make([]byte, 4096)) {
-		}
+		_, _ = io.Copy(w, rand.Reader) // Endless.
 	}))
 	r.url, r.hangUp = server.URL, func() { r.status.Store(http.StatusGone); server.CloseClientConnections() }
 	t.Cleanup(server.Close)

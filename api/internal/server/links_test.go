@@ -102,7 +102,7 @@ func TestHowAFetchCanEnd(t *testing.T) {
 }
 
 func TestLostFetchersCostOnlyThatLink(t *testing.T) {
-	eachWorld(t, func(t *testing.T, w *world) {
+	eachWorld(t, func(_ *testing.T, w *world) {
 		inspector, fetcher := w.polling("i"), w.fetcher("f")
 		lost := []answer{w.proposeLink("ann", aLink), w.proposeLink("bob", aLink)}
 		w.proposeLink("waits", aLink)

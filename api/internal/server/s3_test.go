@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net"
-	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"os"
@@ -40,14 +39,11 @@ type cloud struct {
 
 func newCloud(t *testing.T, server testkit.S3, engine clamd.Address, versioned bool) *cloud {
 	c := &cloud{t: t, server: server, name: "b" + digestOf(t.Name())[:20], receiver: newReceiver(t)}
-	testkit.Must(t, server.As(t, "admin").MakeBucket(t.Context(), c.name, minio.MakeBucketOptions{}))
-	if versioned {
-		testkit.Must(t, server.As(t, "admin").EnableVersioning(t.Context(), c.name))
-	}
+	server.MakeBucket(t, c.name, versioned)
 	c.before("", nil)
-	proxy := httptest.NewServer(&httputil.ReverseProxy{Director: func(r *http.Request) {
-		(*c.hook.Load())(r.Method + map[bool]string{true: " tags"}[r.URL.Query().Has("tagging")])
-		r.URL.Scheme, r.URL.Host = "http", string(server)
+	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		(*c.hook.Load())(r.In.Method + map[bool]string{true: " tags"}[r.In.URL.Query().Has("tagging")])
+		r.Out.URL.Scheme, r.Out.URL.Host = "http", string(server)
 	}})
 	t.Cleanup(proxy.Close)
 	var err error
@@ -143,8 +139,9 @@ func TestDeepObjectsInARealBucket(t *testing.T) {
 	} {
 		for _, versioned := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " versioned=", versioned), func(t *testing.T) {
+				c := newCloud(t, server, engine, versioned) // SeaweedFS drops other calls while it sets up a bucket.
 				t.Parallel()
-				test(t, newCloud(t, server, engine, versioned))
+				test(t, c)
 			})
 		}
 	}

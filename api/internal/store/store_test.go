@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"strings"
@@ -75,6 +76,25 @@ func TestMigrationsAreRepeatableAndNeverGoBack(t *testing.T) {
 		}))
 		if err := testkit.Open(t, location).Migrate(t.Context()); err == nil || !strings.Contains(err.Error(), "use a later release") {
 			t.Errorf("a later release's database: %v", err)
+		}
+	})
+}
+
+func TestTheFirstSchemaIsMigratedWithItsData(t *testing.T) {
+	first, err := os.ReadFile("migrations/001_pipeline.sql")
+	testkit.Must(t, err)
+	testkit.EachDatabase(t, func(t *testing.T, location string) {
+		db, state := testkit.Open(t, location), ""
+		_, err := db.Current(t.Context()) // This makes the table of versions.
+		testkit.Must(t, errors.Join(err, db.Update(t.Context(), func(tx *store.Tx) {
+			tx.Exec(string(first))
+			tx.Exec("INSERT INTO goose_db_version (version_id, is_applied) VALUES (1, TRUE)")
+			tx.Exec(`INSERT INTO proposals (id, seq, app, subject, proposer, origin, sha256, size, replaces, created_at, updated_at, state, stage, rescan_at, offered_at)
+				VALUES ('id', 1, 'app', 's', 'p', '', 'digest', 4, '', 0, 0, 'approved', 'inspect', 0, 0)`)
+		}), db.Migrate(t.Context())))
+		testkit.Must(t, db.View(t.Context(), func(tx *store.Tx) { tx.Query("SELECT state || url FROM proposals").Scan(&state) }))
+		if state != "approved" {
+			t.Error(state)
 		}
 	})
 }

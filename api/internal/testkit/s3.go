@@ -38,12 +38,7 @@ func RealS3(t testing.TB, users map[string][]string) S3 {
 	Must(t, err)
 	t.Cleanup(stop)
 	server := S3("127.0.0.1:" + args[1])
-	admin := server.As(t, "admin")
-	Eventually(t, "the S3 server takes objects", func() bool {
-		_ = admin.MakeBucket(t.Context(), "first", minio.MakeBucketOptions{}) // It may be there.
-		_, err := admin.PutObject(t.Context(), "first", "key", strings.NewReader("x"), 1, minio.PutObjectOptions{})
-		return err == nil
-	})
+	Eventually(t, "the S3 server has started", func() bool { _, err := server.As(t, "admin").ListBuckets(t.Context()); return err == nil })
 	return server
 }
 
@@ -53,4 +48,18 @@ func (s S3) As(t testing.TB, user string) *minio.Client {
 	client, err := minio.New(string(s), &minio.Options{Creds: credentials.NewStaticV4(user, user, ""), Region: "us-east-1", MaxRetries: 1})
 	Must(t, err)
 	return client
+}
+
+// MakeBucket returns once the bucket takes objects.
+func (s S3) MakeBucket(t testing.TB, name string, versioned bool) {
+	t.Helper()
+	admin := s.As(t, "admin")
+	Must(t, admin.MakeBucket(t.Context(), name, minio.MakeBucketOptions{}))
+	if versioned {
+		Must(t, admin.EnableVersioning(t.Context(), name))
+	}
+	Eventually(t, "the bucket takes objects", func() bool {
+		_, err := admin.PutObject(t.Context(), name, "first", strings.NewReader("x"), 1, minio.PutObjectOptions{})
+		return err == nil
+	})
 }
