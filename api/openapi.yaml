@@ -470,7 +470,7 @@ components:
     Time: {type: string, format: date-time}
     Text: {type: string, maxLength: 512, description: At most 512 bytes of UTF-8 with no control characters}
     Link: {type: string, maxLength: 2048, description: "http or https on the default port, with no user information or fragment"}
-    Key: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes of UTF-8, with no control characters and no .. segment"}
+    Key: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes of UTF-8, with no control characters no . or .. segment, and no slash at its end"}
     CallbackPath:
       type: string
       maxLength: 1024

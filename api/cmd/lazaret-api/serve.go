@@ -97,7 +97,9 @@ func (c *serveCommand) settings(credentials credentials) pipeline.Settings {
 		}
 	}
 	for _, app := range credentials.apps {
-		settings.Apps = append(settings.Apps, app.ID())
+		if app.Proposes() {
+			settings.Apps = append(settings.Apps, app.ID())
+		}
 	}
 	return settings
 }
@@ -107,8 +109,9 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	if len(credentials.apps) > c.MaxChecking {
-		return fmt.Errorf("--max-checking must leave each of the %d apps a place", len(credentials.apps))
+	settings := c.settings(credentials)
+	if len(settings.Apps) > c.MaxChecking {
+		return fmt.Errorf("--max-checking must leave each of the %d apps with a review token a place", len(settings.Apps))
 	}
 	// Before the database, so that a replica that cannot start leaves the switch alone.
 	var listeners []net.Listener
@@ -139,7 +142,7 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	rules := pipeline.New(db, scans, outbox, c.settings(credentials))
+	rules := pipeline.New(db, scans, outbox, settings)
 	if err := rules.RecordSwitch(ctx); errors.Is(err, pipeline.SchemaBehind) {
 		log.Warn("the schema is behind: nothing is admitted until lazaret-api migrate has run")
 	} else if err != nil {

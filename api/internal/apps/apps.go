@@ -44,6 +44,9 @@ func (a App) ID() string {
 	return strings.TrimPrefix(cmp.Or(a.Account, Default)+"/"+a.Name, Default+"/")
 }
 
+// Proposes reports whether anybody could review the app's proposals.
+func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 }
+
 // Split undoes [App.ID].
 func Split(id string) (account, name string) {
 	if account, name, found := strings.Cut(id, "/"); found {

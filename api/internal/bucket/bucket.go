@@ -39,7 +39,8 @@ type Tags map[string]string
 
 // A Bucket is safe for concurrent use.
 type Bucket interface {
-	Look(ctx context.Context, key Key) (Object, error)
+	// Look gives no ETag and no identity where it would have to read more than most bytes for them.
+	Look(ctx context.Context, key Key, most int64) (Object, error)
 	// Copy succeeds only if it wrote all of that very object.
 	Copy(ctx context.Context, object Object, to io.Writer) error
 	// Tags and SetTags give ErrDenied where there can be none.
@@ -64,14 +65,14 @@ const maxKeyBytes = 1024
 // ParseKey gives an error that is a sentence for the app's developer.
 func ParseKey(text string) (Key, error) {
 	var rule string
-	switch {
+	switch segments := strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '\\' }); {
 	case text == "":
 		rule = "is missing"
 	case len(text) > maxKeyBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
 		rule = "must be at most 1,024 bytes of UTF-8, with no control characters"
-	// Some S3 servers resolve these, and would answer for another bucket or for the bucket itself.
-	case strings.Trim(text, "/.") == "" || slices.Contains(strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '\\' }), ".."):
-		rule = "must name an object, and have no .. segment"
+	// Some S3 servers resolve these, and would answer for another object, a folder or another bucket.
+	case len(segments) == 0 || strings.HasSuffix(text, "/") || slices.Contains(segments, "..") || slices.Contains(segments, "."):
+		rule = "must have no . or .. segment, and not end in a slash"
 	default:
 		return Key(text), nil
 	}

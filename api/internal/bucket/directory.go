@@ -10,28 +10,33 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"golang.org/x/sync/semaphore"
 )
 
-// maxHashedBytes is far above what can be scanned. A larger file has no ETag.
-const maxHashedBytes = 256 << 20
+// Files above this are hashed one at a time, so that asking about them cannot take every core.
+const smallBytes = 1 << 20
 
 // A directory is opened for each read, so that it can be replaced or mounted again.
-type directory string
+type directory struct {
+	path    string
+	hashing *semaphore.Weighted
+}
 
 func openDirectory(path string) (Bucket, error) {
 	root, err := os.OpenRoot(path)
 	if err != nil {
 		return nil, err
 	}
-	return directory(path), root.Close()
+	return directory{path, semaphore.NewWeighted(1)}, root.Close()
 }
 
-func (d directory) Look(_ context.Context, key Key) (Object, error) {
-	return d.read(key, io.Discard, maxHashedBytes)
+func (d directory) Look(ctx context.Context, key Key, most int64) (Object, error) {
+	return d.read(ctx, key, io.Discard, most)
 }
 
-func (d directory) Copy(_ context.Context, object Object, to io.Writer) error {
-	read, err := d.read(object.Key, to, object.Size)
+func (d directory) Copy(ctx context.Context, object Object, to io.Writer) error {
+	read, err := d.read(ctx, object.Key, to, object.Size)
 	if err == nil && read != object {
 		return ErrChanged
 	}
@@ -41,8 +46,8 @@ func (d directory) Copy(_ context.Context, object Object, to io.Writer) error {
 func (directory) Tags(context.Context, Object) (Tags, error)  { return nil, ErrDenied }
 func (directory) SetTags(context.Context, Object, Tags) error { return ErrDenied }
 
-func (d directory) read(key Key, to io.Writer, most int64) (Object, error) {
-	root, err := os.OpenRoot(string(d))
+func (d directory) read(ctx context.Context, key Key, to io.Writer, most int64) (Object, error) {
+	root, err := os.OpenRoot(d.path)
 	if err != nil {
 		return Object{}, err
 	}
@@ -65,6 +70,11 @@ func (d directory) read(key Key, to io.Writer, most int64) (Object, error) {
 		return Object{}, ErrGone
 	case info.Size() > most:
 		return Object{Key: key, Size: info.Size()}, nil
+	case info.Size() > smallBytes:
+		if err := d.hashing.Acquire(ctx, 1); err != nil {
+			return Object{}, err
+		}
+		defer d.hashing.Release(1)
 	}
 	etag, identity := md5.New(), sha256.New()
 	size, err := io.Copy(io.MultiWriter(to, etag, identity), io.LimitReader(file, most+1))

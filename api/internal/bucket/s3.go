@@ -36,8 +36,13 @@ func openS3(store apps.Store) (Bucket, error) {
 	return s3{client, transport, store.Bucket}, err
 }
 
-func (s s3) Look(ctx context.Context, key Key) (Object, error) {
+func (s s3) Look(ctx context.Context, key Key, _ int64) (Object, error) {
 	info, err := s.client.StatObject(ctx, s.bucket, string(key), minio.StatObjectOptions{})
+	if minio.ToErrorResponse(err).StatusCode == http.StatusNotFound {
+		if exists, err := s.client.BucketExists(ctx, s.bucket); err == nil && !exists {
+			return Object{}, fmt.Errorf("there is no bucket %q", s.bucket)
+		}
+	}
 	if err != nil {
 		return Object{}, meaning(minio.ToErrorResponse(err).StatusCode, err)
 	}
@@ -86,7 +91,7 @@ func meaning(status int, err error) error {
 		return ErrChanged
 	// 400 is for an object under its client's own key, and for more tags than fit.
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented:
-		return ErrDenied
+		return fmt.Errorf("%w, with %d: %w", ErrDenied, status, err)
 	}
 	return err
 }

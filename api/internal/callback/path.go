@@ -35,7 +35,9 @@ func ParsePath(text string) (Path, error) {
 	case slices.Contains(strings.Split(decoded, "/"), ".."):
 		rule = "have no .. segment"
 	default:
-		return Path(text), nil
+		// Given one of these, package url would encode the whole path anew.
+		escape := strings.NewReplacer(`"`, "%22", "<", "%3C", ">", "%3E", "^", "%5E", "`", "%60", "{", "%7B", "|", "%7C", "}", "%7D")
+		return Path(escape.Replace(path) + text[len(path):]), nil
 	}
 	return "", errors.New("callback_path must " + rule + ".")
 }

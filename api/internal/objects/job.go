@@ -29,8 +29,8 @@ type job struct {
 	key bucket.Key
 	// requests counts those that had come when the job began, and which it answers.
 	requests int64
-	// stalled and scanned are identities: of bytes that once stalled clamd, and of those that this job read.
-	stalled, scanned string
+	// scanned is the identity of the bytes that it has read.
+	scanned string
 }
 
 type notice struct {
@@ -46,7 +46,7 @@ type notice struct {
 func (s *Service) do(ctx context.Context, item queue.Item) error {
 	j := &job{Item: item}
 	err := s.DB.View(ctx, func(tx *store.Tx) {
-		tx.Query("SELECT object_key, requests, stalled FROM object_jobs WHERE id = $1", j.ID).Scan(&j.key, &j.requests, &j.stalled)
+		tx.Query("SELECT object_key, requests FROM object_jobs WHERE id = $1", j.ID).Scan(&j.key, &j.requests)
 	})
 	if err != nil || j.key == "" {
 		return err

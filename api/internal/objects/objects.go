@@ -19,6 +19,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -47,14 +48,14 @@ type Service struct {
 	outbox  *callback.Outbox
 	apps    map[string]apps.App
 	buckets map[string]bucket.Bucket
-	turns   chan struct{}
+	turns   *semaphore.Weighted
 	ended   *prometheus.CounterVec
 }
 
 // New gives a service that uses the outbox's database, clock and log.
 func New(scanner *scanner.Scanner, outbox *callback.Outbox, all []apps.App, settings Settings) (*Service, error) {
 	s := &Service{
-		Settings: settings, scanner: scanner, outbox: outbox, turns: make(chan struct{}, turns),
+		Settings: settings, scanner: scanner, outbox: outbox, turns: semaphore.NewWeighted(turns),
 		apps: map[string]apps.App{}, buckets: map[string]bucket.Bucket{},
 		ended: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "lazaret_objects_total", Help: "Scans of stored objects that ended."}, []string{"state"}),
 	}

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// maxQueued is for one app: 14 hours of requests at the default rate.
+	// maxQueued is for one app's objects and callbacks: 14 hours of requests at the default rate.
 	maxQueued = 100_000
+	// maxPaths is how many callbacks can wait for one key.
+	maxPaths = 100
 	// lookTime bounds each call to a store but the download.
 	lookTime = 10 * time.Second
 	// lookAgain is how soon a held call notices what no scan announces, such as a deletion.
@@ -78,7 +80,7 @@ func (s *Service) Status(ctx context.Context, app string, key bucket.Key, wait t
 		return unavailable(reason), nil
 	}
 	err = s.DB.Hold(ctx, store.Topic(idOf(app, key)), wait, lookAgain, func() (done bool, err error) {
-		if _, status, err = s.known(ctx, app, key); err != nil || status.State != Pending {
+		if _, status, err = s.known(ctx, app, key, s.MaxBytes); err != nil || status.State != Pending {
 			return true, err
 		}
 		status = s.waiting(ctx)
@@ -95,18 +97,19 @@ func (s *Service) waiting(ctx context.Context) Status {
 }
 
 func (s *Service) enqueue(ctx context.Context, app string, key bucket.Key, then func(tx *store.Tx, id string)) error {
-	id, queued := idOf(app, key), 0
+	id, full := idOf(app, key), false
 	err := s.DB.Update(ctx, func(tx *store.Tx) {
-		if !tx.Query("SELECT 1 FROM object_jobs WHERE id = $1", id).Scan(new(int)) {
-			if tx.Query("SELECT COUNT(*) FROM object_jobs WHERE app = $1", app).Scan(&queued); queued >= maxQueued {
-				return
-			}
-			tx.Exec("INSERT INTO object_jobs (id, app, due_at, object_key) VALUES ($1, $2, $3, $4)", id, app, store.At(s.Now()), key)
+		tx.Query(`SELECT (SELECT COUNT(*) FROM object_jobs WHERE app = $1 AND id <> $2) + (SELECT COUNT(*) FROM deliveries WHERE app = $1) >= $3
+			OR (SELECT COUNT(*) FROM object_callbacks WHERE job_id = $2) >= $4`, app, id, maxQueued, maxPaths).Scan(&full)
+		if full {
+			return
+		}
+		if tx.Exec("INSERT INTO object_jobs (id, app, due_at, object_key) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", id, app, store.At(s.Now()), key) {
 			tx.Announce(s.Topic(app))
 		}
 		then(tx, id)
 	})
-	if err == nil && queued >= maxQueued {
+	if err == nil && full {
 		return ErrQueueFull
 	}
 	return err
@@ -115,15 +118,16 @@ func (s *Service) enqueue(ctx context.Context, app string, key bucket.Key, then 
 func idOf(app string, key bucket.Key) string { return store.Digest(app, string(key)) }
 
 // known looks at the object, its tags and the database, and changes nothing.
-func (s *Service) known(ctx context.Context, app string, key bucket.Key) (bucket.Object, Status, error) {
+func (s *Service) known(ctx context.Context, app string, key bucket.Key, hashed int64) (bucket.Object, Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
-	object, err := s.buckets[app].Look(ctx, key)
+	object, err := s.buckets[app].Look(ctx, key, hashed)
 	status := Status{State: Pending, ETag: object.ETag}
 	switch {
 	case errors.Is(err, bucket.ErrGone):
 		return object, Status{State: Gone}, nil
 	case errors.Is(err, bucket.ErrDenied):
+		s.Log.Warn("a store denies a read", "app", app, "error", err)
 		return object, Status{State: Denied}, nil
 	case err != nil:
 		return object, Status{}, fmt.Errorf("%w: %w", ErrStoreUnreachable, err)

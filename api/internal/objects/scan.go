@@ -2,13 +2,13 @@ package objects
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/bucket"
-	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
@@ -16,6 +16,8 @@ const (
 	downloadTime = 2 * time.Minute
 	// tagAttempts is how often a store may fault on a tag before the verdict goes to the database.
 	tagAttempts = 3
+	// maxHashedBytes lets the callback for a skipped file in a directory have an ETag.
+	maxHashedBytes = 256 << 20
 )
 
 // Neither is a failure of the job.
@@ -29,12 +31,14 @@ func (s *Service) judge(ctx context.Context, j *job) (Status, error) {
 	if reason := s.obstacle(j.App); reason != "" { // The configuration has changed.
 		return unavailable(reason), nil
 	}
-	object, status, err := s.known(ctx, j.App, j.key)
+	object, status, err := s.known(ctx, j.App, j.key, maxHashedBytes)
 	switch {
 	case err != nil || object.Key == "" || status.recorded():
 		return status, err
 	case object.Unsettled:
 		return status, errUnsettled
+	case object.Identity == "": // It is too large even to hash.
+		return status, nil
 	case status.State == Pending || status.State == Denied:
 		if status, err = s.scan(ctx, j, object); err != nil {
 			return status, err
@@ -64,72 +68,39 @@ func (s *Service) scan(ctx context.Context, j *job, object bucket.Object) (Statu
 	defer file.Close()
 	downloading, cancel := context.WithTimeout(ctx, downloadTime)
 	defer cancel()
-	if err := s.buckets[j.App].Copy(downloading, object, file); errors.Is(err, bucket.ErrDenied) {
+	hash := sha256.New()
+	if err := s.buckets[j.App].Copy(downloading, object, io.MultiWriter(file, hash)); errors.Is(err, bucket.ErrDenied) {
 		status.State = Denied
 		return status, nil
 	} else if err != nil {
 		return status, err
 	}
 
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	case <-ctx.Done():
-		return status, ctx.Err()
+	digest := fmt.Sprintf("%x", hash.Sum(nil))
+	suspect, barred, err := s.record(ctx, j.App, digest)
+	if status.State = Failed; barred || err != nil {
+		return status, err
 	}
+	// A suspect runs alone, so that no other object shares its blame a second time.
+	weight := map[bool]int64{false: 1, true: turns}[suspect]
+	if err := s.turns.Acquire(ctx, weight); err != nil {
+		return status, err
+	}
+	defer s.turns.Release(weight)
 	scan := s.scanner.Scan(ctx, io.NewSectionReader(file, 0, object.Size))
 	status.Engine, status.Signature = "clamav", fmt.Sprint(scan.SignatureVersion)
+	if scan.Stalled || scan.Interrupted {
+		if err := s.blame(ctx, j, digest, suspect); err != nil {
+			return status, err
+		}
+	}
 	switch state, code := scan.Decide(); {
 	case state == verdict.Checking:
 		status.State = Clean
 	case code == verdict.Infected:
 		status.State = Infected
-	case code == verdict.ScanLimit:
-		status.State = Failed
-	case !scan.Stalled:
+	case code != verdict.ScanLimit && (!suspect || (!scan.Stalled && !scan.Interrupted)):
 		return status, errNoScan
-	default:
-		status.State = Failed
-		return status, s.blame(ctx, j, object)
 	}
 	return status, nil
-}
-
-// A restart of clamd stops proposals too, so an app's objects must not cause one after another.
-const (
-	firstPause  = time.Minute
-	secondPause = 10 * time.Minute
-	// strikeLife is how long after a pause the next one is the longer.
-	strikeLife = 15 * time.Minute
-)
-
-// blame pauses the app's lane. Once, clamd may have died of something else; the
-// second time it gives nil, and the object has failed.
-func (s *Service) blame(ctx context.Context, j *job, object bucket.Object) error {
-	err := s.DB.Update(ctx, func(tx *store.Tx) {
-		now, pause := store.At(s.Now()), firstPause
-		if now.Sub(pausedUntil(tx, j.App)) < strikeLife {
-			pause = secondPause
-		}
-		tx.Exec("UPDATE object_apps SET paused_until = $1 WHERE app = $2", now.Add(pause), j.App)
-		tx.Exec("UPDATE object_jobs SET stalled = $1 WHERE id = $2", object.Identity, j.ID)
-		tx.OnCommit(func() {
-			s.Log.Warn("an object stalled clamd: the app's objects are paused", "app", j.App, "job", j.ID, "pause", pause.String())
-		})
-	})
-	if err == nil && j.stalled != object.Identity {
-		return errNoScan
-	}
-	return err
-}
-
-func pausedUntil(tx *store.Tx, app string) (until store.Time) {
-	tx.Query("SELECT paused_until FROM object_apps WHERE app = $1", app).Scan(&until)
-	return until
-}
-
-// laneIsOpen keeps a backlog from being downloaded for a scanner that cannot take it.
-func (s *Service) laneIsOpen(ctx context.Context, app string) (open bool, err error) {
-	err = s.DB.View(ctx, func(tx *store.Tx) { open = pausedUntil(tx, app) <= store.At(s.Now()) })
-	return err == nil && open && s.scanner.Ready(ctx) == nil, err
 }

@@ -16,6 +16,8 @@ import (
 const (
 	verdictTag = "lazaret-verdict"
 	macTag     = "lazaret-mac"
+	// maxTags is S3's limit.
+	maxTags = 10
 )
 
 // mac is stored in users' buckets, so it must never change.
@@ -42,7 +44,7 @@ func (s *Service) tag(ctx context.Context, app string, object bucket.Object, sta
 	ctx, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
 	written := s.writeTags(ctx, app, object, state)
-	now, err := s.buckets[app].Look(ctx, object.Key)
+	now, err := s.buckets[app].Look(ctx, object.Key, max(object.Size, s.MaxBytes))
 	switch {
 	case errors.Is(err, bucket.ErrGone) || errors.Is(err, bucket.ErrDenied):
 		return bucket.ErrChanged
@@ -50,13 +52,14 @@ func (s *Service) tag(ctx context.Context, app string, object bucket.Object, sta
 		return fmt.Errorf("%w: %w", ErrStoreUnreachable, err)
 	case now.Identity == object.Identity:
 		return written
-	case written == nil && state.isVerdict():
+	case state.isVerdict():
 		// S3 cannot tag on a condition. The MAC is wrong for the new bytes, but a policy would not see that.
 		_ = s.writeTags(ctx, app, now, Pending) // If this fails, their own scan mends it.
 	}
 	return bucket.ErrChanged
 }
 
+// writeTags gives [bucket.ErrDenied] if a verdict cannot be read back.
 func (s *Service) writeTags(ctx context.Context, app string, object bucket.Object, state State) error {
 	has, err := s.buckets[app].Tags(ctx, object)
 	if err != nil {
@@ -68,13 +71,28 @@ func (s *Service) writeTags(ctx context.Context, app string, object bucket.Objec
 	if state.isVerdict() {
 		wanted[verdictTag], wanted[macTag] = string(state), mac(s.TagSecrets[0], app, object, state)
 	}
-	if maps.Equal(has, wanted) {
-		return nil
+	if len(wanted) > maxTags { // A policy needs only this word, and must not go on seeing a forged one.
+		if delete(wanted, macTag); state != Infected || len(wanted) > maxTags {
+			delete(wanted, verdictTag)
+		}
 	}
-	if now, err := s.buckets[app].Look(ctx, object.Key); err != nil {
-		return err
-	} else if now.Identity != object.Identity {
-		return bucket.ErrChanged
+	// A scan that reached no verdict is no reason to let an object be read again.
+	keepsInfected := State(has[verdictTag]) == Infected && !state.isVerdict() && state != Pending
+	if !keepsInfected && !maps.Equal(has, wanted) {
+		if now, err := s.buckets[app].Look(ctx, object.Key, s.MaxBytes); err != nil {
+			return err
+		} else if now.Identity != object.Identity {
+			return bucket.ErrChanged
+		}
+		if err := s.buckets[app].SetTags(ctx, object, wanted); err != nil {
+			return err
+		}
+		if has, err = s.buckets[app].Tags(ctx, object); err != nil {
+			return err
+		}
 	}
-	return s.buckets[app].SetTags(ctx, object, wanted)
+	if state.isVerdict() && s.verdictIn(has, app, object) != state {
+		return bucket.ErrDenied
+	}
+	return nil
 }

@@ -42,6 +42,9 @@ func (s step) admit(jobs []*job, claim Claim) error {
 		return ProposerBusy
 	case len(jobs)+s.keptForOthers(jobs, app) >= s.MaxChecking:
 		return QueueFull
+	// Each link can hold a fetcher for 30 s, so a run of them would otherwise shut out uploads.
+	case claim.IsLink && count(jobs, func(j *job) bool { return j.stage == Fetch }) >= max(s.MaxChecking/3, 1):
+		return QueueFull
 	}
 	return nil
 }
@@ -49,7 +52,7 @@ func (s step) admit(jobs []*job, claim Claim) error {
 // keptForOthers counts the free places that belong to other apps. Half of the
 // queue is divided among the apps, and the rest goes to whoever comes first.
 func (s step) keptForOthers(jobs []*job, app string) (kept int) {
-	share := max(s.MaxChecking/2/len(s.Apps), 1)
+	share := max(s.MaxChecking/2/max(len(s.Apps), 1), 1)
 	for _, other := range s.Apps {
 		if other != app {
 			kept += max(share-count(jobs, func(j *job) bool { return j.app == other }), 0)

@@ -55,7 +55,7 @@ func (s step) leaseNext(session Session, jobs []*job) *Lease {
 	}
 	busy := map[[2]string]bool{}
 	for _, j := range jobs {
-		if j.leased() {
+		if j.leased() && j.stage == session.Role {
 			busy[[2]string{j.app, j.proposer}] = true
 		}
 	}

@@ -44,7 +44,7 @@ func (p *Pipeline) ReportFetched(ctx context.Context, session Session, fetched F
 			s.Exec(`UPDATE proposals SET sha256 = $1, size = $2, final_url = $3, redirects = $4, stage = $5, attempts = 0,
 				lease_id = '', lease_session = '', offered_at = $6, updated_at = $6, rescan_at = $7 WHERE id = $8`,
 				sha256, len(fetched.Content), fetched.FinalURL, fetched.Redirects, scanning, s.now, s.now.Add(s.scanner.Longest()), j.id)
-			s.Announce(jobsTopic) // The proposer's next job may be waiting for this lease.
+			s.Announce(jobsTopic) // The proposer's next link may be waiting for this lease.
 			mustScan = s.quarantine(j, fetched.Content)
 		}
 		return nil

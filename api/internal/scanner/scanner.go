@@ -131,6 +131,8 @@ type Result struct {
 	NoTurn bool
 	// Stalled says that the content took all of clamd's time, or made it fault.
 	Stalled bool
+	// Interrupted says that clamd faulted while it had the content, and another scan noticed first.
+	Interrupted bool
 }
 
 // Scan scans content, to the end even if ctx is cancelled.
@@ -158,7 +160,10 @@ func (s *Scanner) Scan(ctx context.Context, content io.Reader) Result {
 	}
 	// The date shows that VERSION was answered, so the fault came with the content.
 	faulted := errors.Is(err, errBeganIncident) && !version.Date.IsZero()
-	return Result{Scan: scan, Stalled: faulted || strings.HasPrefix(threat, "Heuristics.Limits.Exceeded.MaxScanTime")}
+	return Result{
+		Scan: scan, Stalled: faulted || strings.HasPrefix(threat, "Heuristics.Limits.Exceeded.MaxScanTime"),
+		Interrupted: !faulted && errors.Is(err, clamd.ErrFault) && !version.Date.IsZero(),
+	}
 }
 
 func (s *Scanner) scan(ctx context.Context, content io.Reader) (version clamd.Version, threat string, err error) {

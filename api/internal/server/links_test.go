@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
 )
@@ -118,6 +119,19 @@ func TestLostFetchersCostOnlyThatLink(t *testing.T) {
 		}
 		w.proposeLink("waits", aLink).is("202 checking")
 	})
+}
+
+func TestLinksLeaveUploadsRoom(t *testing.T) {
+	w := newWorld(t, testkit.SQLite(t))
+	inspector, fetcher := w.polling("i"), w.fetcher("f")
+	for i := range 16 {
+		w.proposeLink(fmt.Sprint(i), aLink).is("202 checking")
+	}
+	w.proposeLink("late", aLink).is("429 queue_full")
+	w.lease(fetcher).is("200")
+	w.propose("0", "file").is("202 checking")
+	w.finish(inspector, passed).is("200 checked")
+	w.start(app(func(a *apps.App) { a.ReviewTokens = nil })).propose("ann", "file").is("403 forbidden")
 }
 
 func TestTheSyntaxOfALink(t *testing.T) {

@@ -16,7 +16,7 @@ const objectPath = "/api/cli/apps/{account}/{app}/store/scan/object"
 var (
 	errNoCallbackHost = newProblem(http.StatusConflict, "no_callback_host", "This app has no callback URL to which the path could belong.")
 	errNoCallbackKey  = newProblem(http.StatusConflict, "callbacks_not_configured", "This app has no callback key.")
-	errObjectsQueued  = newProblem(http.StatusTooManyRequests, "queue_full", "100,000 of this app's objects wait for a scan. Try again later.")
+	errObjectsQueued  = newProblem(http.StatusTooManyRequests, "queue_full", "Too many of this app's objects and callbacks are waiting. Try again later.")
 	errStore          = newProblem(http.StatusServiceUnavailable, "store_unreachable", "The app's store gave no answer. The cause is in the server's log.")
 )
 

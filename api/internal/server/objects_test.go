@@ -133,7 +133,8 @@ func TestEachStateOfAnObject(t *testing.T) {
 			}
 			w.work()
 			status, notice := w.object(test.key).is("200 "+test.after), r.next(t, w)
-			if notice.Key != test.key || string(notice.Verdict) != test.after || notice.ETag != etag || status.ETag != etag || notice.Recorded || status.Recorded ||
+			if notice.Key != test.key || string(notice.Verdict) != test.after || notice.ETag != etag || (status.ETag != etag) != (test.after == "skipped") ||
+				notice.Recorded || status.Recorded ||
 				(notice.Engine+notice.Signature == "clamav27000") != (test.before == "pending") {
 				t.Errorf("%s: %s and %+v", test.key, status.body, notice)
 			}
@@ -269,12 +270,58 @@ func TestAnObjectThatRestartsClamdPausesItsAppAndFailsTheSecondTime(t *testing.T
 			w.object("good").is("200 pending")
 			w.Advance(time.Second)
 		}
+		d.put(t, "copy", "poison")
 		w.scanObject("poison", "")
+		w.scanObject("copy", "")
 		w.work()
 		w.object("good").is("200 clean")
+		w.object("copy").is("200 failed")
 		if w.object("poison").is("200 failed"); w.clamd.Count("SHUTDOWN") != 2 {
 			t.Error(w.clamd.Count("SHUTDOWN"), " restarts")
 		}
+	})
+}
+
+func TestAnObjectThatTakesAllOfClamdsTimePausesItsAppToo(t *testing.T) {
+	d := directory(t.TempDir())
+	w := newWorld(t, testkit.SQLite(t), d.store)
+	w.clamd.AnswerScans("stream: Heuristics.Limits.Exceeded.MaxScanTime FOUND")
+	for _, key := range []string{"first", "second"} {
+		d.put(t, key, key)
+		w.scanObject(key, "")
+		w.work()
+	}
+	w.object("first").is("200 failed")
+	w.object("second").is("200 pending")
+}
+
+func TestAnObjectThatIsWithClamdWhenAProposalNoticesAFaultIsSuspectToo(t *testing.T) {
+	d, has, crashed := directory(t.TempDir()), make(chan struct{}), make(chan struct{})
+	w := newWorld(t, testkit.SQLite(t), d.store)
+	w.clamd.Answer(func(_ string, content []byte) string {
+		if string(content) == "poison" {
+			close(has)
+			<-crashed
+		}
+		return map[string]string{"poison": testkit.Cut, "file": testkit.Cut}[string(content)]
+	})
+	w.polling("a")
+	d.put(t, "key", "poison")
+	w.scanObject("key", "")
+	w.run()
+	<-has
+	w.propose("ann", "file").is("202 blocked scan_unavailable")
+	close(crashed)
+	testkit.Eventually(t, "its app is paused", func() bool { return w.count("object_apps WHERE paused_until > 0") == 1 })
+}
+
+func TestAKeyHasRoomForAHundredCallbacks(t *testing.T) {
+	eachStore(t, func(_ *testing.T, w *world, _ directory, _ *receiver) {
+		for i := range 100 {
+			w.scanObject("key", fmt.Sprint("/", i)).is("202 pending")
+		}
+		w.scanObject("key", "/more").is("429 queue_full")
+		w.scanObject("other", "/more").is("202 pending")
 	})
 }
 
@@ -330,7 +377,7 @@ func TestTheRateIsOneAppsOnAllReplicasAndATokenReachesOnlyItsApp(t *testing.T) {
 
 func TestBadKeysAndCallbackPathsAreNotStored(t *testing.T) {
 	eachStore(t, func(t *testing.T, w *world, _ directory, r *receiver) {
-		for _, key := range []string{"", "..", "../a", "a/../../b", `a\..\b`, "/", ".", "a\x00b", "a\nb", strings.Repeat("k", 1025)} {
+		for _, key := range []string{"", "..", "../a", "a/../../b", `a\..\b`, "/", ".", "./a", "a/./b", "folder/", "a\x00b", "a\nb", strings.Repeat("k", 1025)} {
 			w.scanObject(key, "").is("400 invalid_request")
 			w.object(key).is("400 invalid_request")
 		}
@@ -350,9 +397,9 @@ func TestBadKeysAndCallbackPathsAreNotStored(t *testing.T) {
 		if w.count("object_jobs")+w.count("object_callbacks")+w.count("proposals") != 0 {
 			t.Fatal("something was stored")
 		}
-		for _, path := range []string{"/", "/a..b/...", "/a%20b?c=d%40e&f=..", "/" + strings.Repeat("a", 1023)} {
+		for _, path := range []string{"/", "/a..b/...", "/a%20b?c=d%40e&f=..", "/a%2Fb/[x]|", "/" + strings.Repeat("a", 1023)} {
 			w.scanObject(strings.Repeat("k", 1024), path).is("202 pending")
-			if w.work(); (<-r.requests).target != "/base"+path {
+			if w.work(); (<-r.requests).target != "/base"+strings.ReplaceAll(path, "|", "%7C") {
 				t.Error("another target than ", path)
 			}
 		}

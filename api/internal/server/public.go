@@ -28,6 +28,9 @@ func (s *Server) Public() http.Handler {
 }
 
 func (c *call) propose() (err error) {
+	if !c.owner.Proposes() {
+		return newProblem(http.StatusForbidden, "forbidden", "This app has no review token, so nobody could approve a proposal.")
+	}
 	query := c.query()
 	claim := pipeline.Claim{
 		App: c.app, Subject: query.required("subject"), Proposer: query.required("proposer"), Origin: query.text("origin"),

@@ -98,7 +98,7 @@ func (c *cloud) put(key, content string) minio.UploadInfo {
 }
 
 func (c *cloud) look(key string) bucket.Object {
-	object, err := c.admin.Look(c.t.Context(), bucket.Key(key))
+	object, err := c.admin.Look(c.t.Context(), bucket.Key(key), 0)
 	testkit.Must(c.t, err)
 	return object
 }
@@ -264,6 +264,21 @@ func permissions(t *testing.T, c *cloud) {
 	if c.setTags("full", full); c.settle("full").is("200 clean").Recorded || !maps.Equal(c.tags("full"), full) {
 		t.Error("it took the room of other tags: ", c.tags("full"))
 	}
+	c.put("full", testkit.EICAR)
+	full["lazaret-verdict"] = "clean"
+	if c.setTags("full", full); c.settle("full").is("200 infected").Recorded || c.tags("full")["lazaret-verdict"] != "infected" {
+		t.Error("the forged tag stays: ", c.tags("full"))
+	}
+
+	c.as("lazaret", func(s *setup) { s.objects.TagSecrets, s.objects.MaxBytes = []string{"new secret"}, 10 })
+	c.sql("DELETE FROM object_results")
+	c.scanObject("key", "")
+	if c.settle("key").is("200 skipped"); c.tags("key")["lazaret-verdict"] != "infected" {
+		t.Error("an infected object was set free without a scan")
+	}
+	c.store.Bucket = "misspelt"
+	c.as("lazaret")
+	c.object("key").is("503 store_unreachable")
 }
 
 func theDocsPolicy(t *testing.T, c *cloud) {

@@ -31,8 +31,7 @@ CREATE TABLE object_jobs (
     claim      TEXT NOT NULL DEFAULT '',
     failures   INTEGER NOT NULL DEFAULT 0,
     object_key TEXT NOT NULL,
-    requests   BIGINT NOT NULL DEFAULT 0, -- so that a request that comes during the scan gets one of its own
-    stalled    TEXT NOT NULL DEFAULT '' -- the identity of bytes that once stalled clamd
+    requests   BIGINT NOT NULL DEFAULT 0 -- so that a request that comes during the scan gets one of its own
 );
 CREATE INDEX object_jobs_by_turn ON object_jobs (app, due_at);
 
