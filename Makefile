@@ -5,6 +5,9 @@ CORPUS ?=
 SIGNATURES ?=
 LINKS ?=
 CALLBACK_URL ?=
+FORGE ?=
+FORGE_ORG ?=
+SOURCE ?=
 FUZZTIME ?= 20000x
 TEST ?=
 DIST ?= dist
@@ -33,12 +36,14 @@ RUNSC := $(TOOLS)/runsc-$(RUNSC_VERSION)/runsc
 CONDA_TOOLS := $(TOOLS)/qpdf-12-poppler-26
 KUBERNETES := $(TOOLS)/kubernetes-1.34-helm-4
 SERVERS := $(TOOLS)/seaweedfs-4-gitea-1
+CONDA_SYFT := $(TOOLS)/syft-1.44
+SYFT ?= $(or $(shell command -v syft),$(CONDA_SYFT)/bin/syft)
 # These are unpacked and not installed, since installing them would start servers or replace Docker's.
 UNPACKED := $(TOOLS)/debian
 TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prometheus docker-registry))
 DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
 TEST_ENV = CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" RUNSC="$(RUNSC)" KUBERNETES="$(KUBERNETES)" \
-	UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin"
+	UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin:$(dir $(abspath $(SYFT)))"
 
 .PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools deep-tools test test-deep prove fuzz lint bench clean
 
@@ -51,9 +56,10 @@ lazaret:
 	@scripts/need $(BUILD_PACKAGES)
 	go build -trimpath -o bin/lazaret ./cmd/lazaret
 
-images: build
+images: build $(if $(SOURCE),$(SYFT))
 	$(if $(DEBS),,scripts/debs "$(DIST)/debs" $(IMAGE_PACKAGES))
-	go run ./images/cmd/lazaret-images --debs "$(or $(DEBS),$(DIST)/debs)" --bin bin --out "$(DIST)/images" --push "$(PUSH)" --tag "$(TAG)"
+	go run ./images/cmd/lazaret-images --debs "$(or $(DEBS),$(DIST)/debs)" --bin bin --out "$(DIST)/images" --push "$(PUSH)" --tag "$(TAG)" \
+		$(if $(SOURCE),--syft "$(SYFT)")
 
 imagetest: $(RUNSC)
 	@scripts/need $(BUILD_PACKAGES)
@@ -79,9 +85,10 @@ run: lazaret
 stack:
 	@go build -o bin/stack ./tests/stack/cmd/stack
 
-up demo: build stack
+up demo: build stack $(if $(FORGE),$(SYFT))
 	@scripts/need $(PDF_PACKAGES) clamav-daemon
-	@SIGNATURES="$(SIGNATURES)" LINKS="$(LINKS)" CALLBACK_URL="$(CALLBACK_URL)" bin/stack $@
+	@SIGNATURES="$(SIGNATURES)" LINKS="$(LINKS)" CALLBACK_URL="$(CALLBACK_URL)" FORGE="$(FORGE)" FORGE_ORG="$(FORGE_ORG)" \
+		PATH="$(if $(FORGE),$(dir $(abspath $(SYFT))):)$$PATH" bin/stack $@
 
 down: stack
 	@bin/stack down
@@ -89,8 +96,9 @@ down: stack
 test-tools: $(TEST_UNPACKED)
 	@scripts/need $(TEST_PACKAGES)
 
-deep-tools: test-tools images imagetest $(CONDA_TOOLS) $(KUBERNETES) $(SERVERS) $(DEEP_UNPACKED)
+deep-tools: test-tools imagetest $(CONDA_TOOLS) $(KUBERNETES) $(SERVERS) $(DEEP_UNPACKED)
 	@scripts/need git fontconfig qemu-system-x86 cpio iproute2 nftables
+	$(MAKE) images SOURCE=on
 
 test: test-tools
 	$(TEST_ENV) go test -timeout 30m ./...
@@ -119,11 +127,11 @@ lint: $(LINT)
 	shellcheck .ci/run scripts/* tests/stack/test-signatures
 
 bench: $(RUNSC)
-	@scripts/need $(TEST_PACKAGES)
+	@scripts/need $(TEST_PACKAGES) time
 	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
 	go test -run '^$$' -bench Service -benchtime 200x ./tests
 	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth)' -benchtime 5x ./tests
-	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Backlog|CheckMemory|Throughput|GVisor' -benchtime 1x ./tests
+	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Backlog|Hostile|CheckMemory|Throughput|GVisor' -benchtime 1x ./tests
 	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/server
 
 clean:
@@ -138,8 +146,10 @@ $(RUNSC):
 $(CONDA_TOOLS): PACKAGES := qpdf=12 poppler=26
 $(KUBERNETES): PACKAGES := kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd coredns actionlint
 $(SERVERS): PACKAGES := seaweedfs=4 gitea=1
-$(CONDA_TOOLS) $(KUBERNETES) $(SERVERS):
-	@command -v micromamba >/dev/null || { echo "error: the deep tests need micromamba on PATH" >&2; exit 1; }
+$(CONDA_SYFT)/bin/syft: | $(CONDA_SYFT) ;
+$(CONDA_SYFT): PACKAGES := syft=1.44
+$(CONDA_TOOLS) $(KUBERNETES) $(SERVERS) $(CONDA_SYFT):
+	@command -v micromamba >/dev/null || { echo "error: micromamba is not on PATH, and is needed to install $(PACKAGES)" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
 
 # The kernel's package only depends on the one that holds it.

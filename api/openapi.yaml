@@ -4,11 +4,13 @@ info:
   version: "1"
   description: >-
     Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person
-    approves. It also scans objects in apps' own stores. Paths under /checking are served only on the private listener. Answers may gain fields.
+    approves. It also scans objects in apps' own stores, and source archives.
+    Paths under /checking are served only on the private listener. Answers may gain fields.
   license: {name: Apache-2.0}
 tags:
   - {name: apps, description: The public listener}
   - {name: objects, description: "Stored objects, on the public listener. The two calls share 120 requests a minute for each app"}
+  - {name: sources, description: "Snapshots of the packages that a commit names, on the public listener"}
   - {name: checkers, description: "The private listener. Every call answers 404 while checking is off"}
 
 paths:
@@ -235,6 +237,139 @@ paths:
         "429": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
+  /sbom/{slug}:
+    put:
+      operationId: putRepository
+      tags: [sources]
+      summary: List a repository for catch-up, in place of its last reference
+      security: [{sources: []}]
+      parameters: [{$ref: "#/components/parameters/Slug"}]
+      requestBody: {$ref: "#/components/requestBodies/Reference"}
+      responses:
+        "200":
+          description: What is stored
+          content: {application/json: {schema: {$ref: "#/components/schemas/Repository"}}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /sbom/catch-up:
+    get:
+      operationId: catchUp
+      tags: [sources]
+      summary: List the repositories that were never attempted, and then those that have waited the longest
+      security: [{sources: []}]
+      parameters: [{name: limit, in: query, description: More than 1000 means 1000, schema: {type: integer, minimum: 1, default: 50}}]
+      responses:
+        "200":
+          description: At most that many
+          content:
+            application/json:
+              schema: {type: object, required: [repositories], properties: {repositories: {type: array, items: {$ref: "#/components/schemas/Repository"}}}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /sbom/{slug}/ingest:
+    post:
+      operationId: ingest
+      tags: [sources]
+      summary: Scan the reference in the request, once for each key
+      description: >-
+        It holds until there is an outcome, for at most 10 minutes. The same key and request get the
+        same answer for good; with another slug or reference, 409.
+      security: [{sources: []}]
+      parameters:
+        - $ref: "#/components/parameters/Slug"
+        - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: X-Activity-Core-Operation-ID, in: header, description: It must equal the key, schema: {$ref: "#/components/schemas/Text"}}
+      requestBody: {$ref: "#/components/requestBodies/Reference"}
+      responses:
+        "200":
+          description: The final answer. Every outcome but ingested has a code
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [outcome, message]
+                properties:
+                  outcome: {$ref: "#/components/schemas/IngestOutcome"}
+                  code: {$ref: "#/components/schemas/IngestCode"}
+                  message: {type: string, minLength: 1}
+                  snapshot_id: {description: If the archive was scanned, allOf: [{$ref: "#/components/schemas/Id"}]}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        "429": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /sbom/{slug}/snapshots:
+    get:
+      operationId: listSnapshots
+      tags: [sources]
+      summary: List a repository's snapshots, the latest request first
+      security: [{sources: []}]
+      parameters:
+        - $ref: "#/components/parameters/Slug"
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
+        - {name: after, in: query, description: The next of the page before, schema: {$ref: "#/components/schemas/Id"}}
+      responses:
+        "200":
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots]
+                properties: {snapshots: {type: array, items: {$ref: "#/components/schemas/Provenance"}}, next: {$ref: "#/components/schemas/Id"}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /sbom/{slug}/snapshots/{id}:
+    get:
+      operationId: getSnapshot
+      tags: [sources]
+      summary: Get a snapshot, with its provenance
+      security: [{sources: []}]
+      parameters: [{$ref: "#/components/parameters/Slug"}, {$ref: "#/components/parameters/Id"}]
+      responses:
+        "200":
+          description: The snapshot
+          content:
+            application/json:
+              schema: {required: [manifests, packages], allOf: [{$ref: "#/components/schemas/Provenance"}, {$ref: "#/components/schemas/Contents"}]}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
+  /sbom/{slug}/snapshots/{id}/cyclonedx:
+    get:
+      operationId: getCycloneDX
+      tags: [sources]
+      summary: Get an ingested snapshot as CycloneDX 1.6
+      security: [{sources: []}]
+      parameters: [{$ref: "#/components/parameters/Slug"}, {$ref: "#/components/parameters/Id"}]
+      responses:
+        "200":
+          description: The bill of materials
+          content: {application/vnd.cyclonedx+json: {schema: {type: object}}}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
   /checking/v1/session:
     post:
       operationId: openSession
@@ -320,7 +455,7 @@ paths:
               schema:
                 type: object
                 required: [contractVersion, jobId, attempt, leaseId, leaseExpiresAtUtc, limits]
-                oneOf: [{required: [sha256, size, bytesPath]}, {required: [url]}]
+                oneOf: [{required: [sha256, size, bytesPath]}, {required: [url]}, {required: [source]}]
                 properties:
                   contractVersion: {type: integer, enum: [1]}
                   jobId: {$ref: "#/components/schemas/Id"}
@@ -331,6 +466,7 @@ paths:
                   sha256: {$ref: "#/components/schemas/Sha256"}
                   size: {type: integer}
                   bytesPath: {type: string}
+                  source: {type: object, required: [repository, revision], properties: {repository: {type: string}, revision: {type: string}}}
                   url: {$ref: "#/components/schemas/Link"}
         "204": {description: "No work, the rate is spent, or the session already holds a lease"}
         "400": {$ref: "#/components/responses/Problem"}
@@ -416,14 +552,63 @@ paths:
         "409": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
+  /checking/v1/jobs/{id}/snapshot:
+    post:
+      operationId: reportSnapshot
+      tags: [checkers]
+      summary: Report a source scan, in at most 32 MiB
+      description: Without a failureCode, all of the archive's and the scanner's fields are needed. One that is unknown means worker_failed.
+      security: [{session: []}]
+      parameters: [{$ref: "#/components/parameters/Id"}]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              allOf:
+                - $ref: "#/components/schemas/Contents"
+                - type: object
+                  required: [leaseId, attempt]
+                  properties:
+                    leaseId: {$ref: "#/components/schemas/LeaseId"}
+                    attempt: {type: integer}
+                    failureCode: {$ref: "#/components/schemas/IngestCode"}
+                    archiveSha256: {$ref: "#/components/schemas/Sha256"}
+                    archiveSize: {type: integer}
+                    scannerVersion: {type: string}
+                    wall: {$ref: "#/components/schemas/Wall"}
+                    profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
+      responses:
+        "204": {description: "Taken, or an identical replay"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "403": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        "413": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
 components:
   securitySchemes:
     submit: {type: http, scheme: bearer, description: An app's submit token}
     review: {type: http, scheme: bearer, description: An app's review token}
+    sources: {type: http, scheme: bearer, description: A submit token that has the scope sources}
     bootstrap: {type: http, scheme: bearer, description: A role's bootstrap secret}
     session: {type: http, scheme: bearer, description: A session's token}
 
+  requestBodies:
+    Reference:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              repo_slug: {type: string, description: "If it is given, it must be the one in the path"}
+              source_ref: {$ref: "#/components/schemas/Reference"}
+
   parameters:
+    Slug: {name: slug, in: path, required: true, schema: {type: string, pattern: "^[A-Za-z0-9._-]{1,100}$"}}
     Id: {name: id, in: path, required: true, schema: {$ref: "#/components/schemas/Id"}}
     Signature:
       name: Carlos-Signature
@@ -461,7 +646,8 @@ components:
                   checking_off, method_not_allowed, idempotency_key_reused, not_checked, already_decided, wrong_digest,
                   subject_changed, stale_lease, too_large, body_too_large, unsupported_media_type, queue_full,
                   proposer_busy, proposer_paused, session_cap_reached, internal_error, busy, pdf_checking_unavailable,
-                  links_off, no_callback_host, callbacks_not_configured, rate_limited, store_unreachable]
+                  links_off, no_callback_host, callbacks_not_configured, rate_limited, store_unreachable,
+                  sources_off, no_source_worker, still_scanning, not_ingested]
               reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker, no_fetcher], description: With pdf_checking_unavailable}
 
   schemas:
@@ -567,3 +753,79 @@ components:
         recorded: {type: boolean}
         engine: {type: string, description: "clamav, or empty if there was no scan, as for a verdict that was read from a tag"}
         signature: {type: string, description: "The version of the signatures, or empty likewise"}
+    Reference:
+      type: object
+      nullable: true
+      additionalProperties: false
+      required: [kind, repository, revision, observed_ref, observed_at]
+      properties:
+        kind: {type: string, enum: [forgejo-archive-v1]}
+        repository: {type: string, description: "The configured organisation, a slash and the slug"}
+        revision: {type: string, pattern: "^[0-9a-f]{40}$"}
+        observed_ref: {type: string, example: refs/heads/main, maxLength: 505}
+        observed_at: {$ref: "#/components/schemas/Time"}
+    Repository:
+      type: object
+      required: [repo_slug, source_ref, last_attempt_at, last_success_at]
+      properties:
+        repo_slug: {type: string}
+        source_ref: {$ref: "#/components/schemas/Reference"}
+        last_attempt_at: {type: string, format: date-time, nullable: true}
+        last_success_at: {type: string, format: date-time, nullable: true}
+    IngestOutcome: {type: string, enum: [ingested, no-manifest, ingest-error, source-unavailable, source-rejected]}
+    IngestCode:
+      type: string
+      enum: [
+        no_manifest, broken_manifest, no_reference, not_found, forge_failed, malformed_reference, slug_mismatch, off_host_redirect,
+        download_timeout, archive_too_large, expanded_too_large, too_many_members, too_many_packages, malformed_archive,
+        revision_mismatch, absolute_path, parent_path, outside_root, path_too_long, duplicate_member, link, device, fifo,
+        unsupported_member, timeout, crashed, limit_exceeded, sandbox_violation, worker_failed, lease_expired]
+    Provenance:
+      type: object
+      required: [
+        id, repo_slug, outcome, source, observed_ref, observed_at, archive_sha256, archive_size, operation_id, scanner_version,
+        wall, profile_digests, started_at, ended_at, manifest_count, package_count]
+      properties:
+        id: {$ref: "#/components/schemas/Id"}
+        repo_slug: {type: string}
+        outcome: {$ref: "#/components/schemas/IngestOutcome"}
+        source: {type: string, pattern: "^forgejo:.+@[0-9a-f]{40}$"}
+        observed_ref: {type: string, description: "As the request gave it, and not verified"}
+        observed_at: {$ref: "#/components/schemas/Time"}
+        archive_sha256: {$ref: "#/components/schemas/Sha256"}
+        archive_size: {type: integer}
+        operation_id: {$ref: "#/components/schemas/Text"}
+        scanner_version: {type: string, description: Syft's}
+        wall: {$ref: "#/components/schemas/Wall"}
+        profile_digests: {$ref: "#/components/schemas/ProfileDigests"}
+        started_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/Time"}
+        manifest_count: {type: integer}
+        package_count: {type: integer}
+    SourceText: {type: string, maxLength: 2048, description: "The repository's own, and untrusted. It can hold markup and control characters"}
+    Contents:
+      type: object
+      properties:
+        manifests:
+          type: array
+          maxItems: 5000
+          items:
+            type: object
+            required: [path, sha256, status]
+            properties:
+              path: {$ref: "#/components/schemas/SourceText"}
+              sha256: {$ref: "#/components/schemas/Sha256"}
+              status: {type: string, enum: [parsed, partial, broken]}
+              detail: {$ref: "#/components/schemas/SourceText"}
+        packages:
+          type: array
+          maxItems: 50000
+          items:
+            type: object
+            required: [name, version, type, purl, manifest]
+            properties:
+              name: {$ref: "#/components/schemas/SourceText"}
+              version: {$ref: "#/components/schemas/SourceText"}
+              type: {$ref: "#/components/schemas/SourceText"}
+              purl: {$ref: "#/components/schemas/SourceText"}
+              manifest: {$ref: "#/components/schemas/SourceText"}

@@ -109,6 +109,10 @@ func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 
 	session, err := &Session{client, secret(t, step.Request.Bearer)}, error(nil)
 	switch client.Role = sent.Role; step.Call {
+	case "snapshot":
+		var snapshot Snapshot
+		testkit.Must(t, json.Unmarshal(step.Request.Body, &snapshot))
+		err = session.ReportSnapshot(t.Context(), lease, snapshot)
 	case "fetched":
 		fetched := Fetched{Content: []byte(upload), FinalURL: step.Request.Headers["X-Final-Url"]}
 		fetched.Redirects, _ = strconv.Atoi(step.Request.Headers["X-Redirect-Count"]) // A failure has none.

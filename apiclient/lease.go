@@ -30,10 +30,11 @@ type Lease struct {
 		MaxBytes int `json:"maxBytes"`
 		MaxPages int `json:"maxPages"`
 	} `json:"limits"`
-	// SHA256 and Size are an inspect job's, and URL is a fetch job's.
+	// SHA256 and Size are an inspect job's, URL is a fetch job's, and Source a source job's.
 	SHA256 string `json:"sha256"`
 	Size   int    `json:"size"`
 	URL    string `json:"url"`
+	Source Source `json:"source"`
 	// Life is what was left of the lease when it came, by the API's clock alone.
 	Life time.Duration `json:"-"`
 }
@@ -73,7 +74,7 @@ func parseLease(body []byte, date string) (*Lease, error) {
 	}
 	// The header's time is rounded down, to a second.
 	lease.Life = min(lease.ExpiresAt.Sub(sent.Add(time.Second)), maxLeaseLife)
-	hasWork := (len(lease.SHA256) == 64 && sha256Syntax.MatchString(lease.SHA256)) || (lease.SHA256 == "" && lease.URL != "")
+	hasWork := (len(lease.SHA256) == 64 && sha256Syntax.MatchString(lease.SHA256)) || (lease.SHA256 == "" && (lease.URL != "" || lease.Source != Source{}))
 	if lease.ContractVersion != contractVersion || !isID(lease.JobID) || !isID(lease.LeaseID) || !hasWork ||
 		lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
 		lease.Limits.MaxBytes < 1 || lease.Limits.MaxBytes > maxFileBytes || lease.Limits.MaxPages < 1 || lease.Limits.MaxPages > maxPages {

@@ -33,6 +33,8 @@ type Recipe struct {
 	Ports      []int
 	// Paths are patterns for files and directories of Debian's packages.
 	Paths []string
+	// Foreign is a program under Apache-2.0 that Debian does not have. The builder is given it.
+	Foreign string
 	// Writable is a directory that belongs to [User], and is meant for a volume.
 	Writable string
 	// Generate adds what a package's installation script would have made.
@@ -65,6 +67,12 @@ var Recipes = []Recipe{
 		Generate: addCertificates,
 	},
 	{
+		Name: "source", Entrypoint: "lazaret", Args: []string{"supervise"},
+		Env: []string{"LAZARET_ROLE=source", "LAZARET_METRICS_LISTEN=:8083", "LAZARET_VOLUME=/volume"}, Ports: []int{8083},
+		Foreign: "syft", Writable: "/volume",
+		Generate: addCertificates,
+	},
+	{
 		Name: "clamd", Entrypoint: "lazaret-clamd",
 		Env: []string{"LAZARET_LISTEN=0.0.0.0:3310", "LAZARET_PROBE_LISTEN=:8084"}, Ports: []int{3310, 8084},
 		// clamd loads gconv's modules to read text in other encodings.
@@ -75,9 +83,10 @@ var Recipes = []Recipe{
 }
 
 // Build takes our programs, and the file LICENSES that covers them, from the directory bin.
-func (r Recipe) Build(ctx context.Context, debian *Packages, bin string) (v1.Image, error) {
+// foreign is the path of the recipe's Foreign program.
+func (r Recipe) Build(ctx context.Context, debian *Packages, bin, foreign string) (v1.Image, error) {
 	entrypoint := "/usr/bin/" + r.Entrypoint
-	system, err := r.system(ctx, debian, filepath.Join(bin, r.Entrypoint))
+	system, err := r.system(ctx, debian, filepath.Join(bin, r.Entrypoint), foreign)
 	if err != nil {
 		return nil, fmt.Errorf("the %s image: %w", r.Name, err)
 	}
@@ -123,7 +132,7 @@ func (r Recipe) Build(ctx context.Context, debian *Packages, bin string) (v1.Ima
 }
 
 // system gives all that is not ours.
-func (r Recipe) system(ctx context.Context, debian *Packages, program string) (files, error) {
+func (r Recipe) system(ctx context.Context, debian *Packages, program, foreign string) (files, error) {
 	t := &tree{debian: debian, files: files{}, packages: map[string]bool{}}
 	// Scanners read os-release to know whose advisories apply.
 	for _, pattern := range append([]string{"/etc/os-release", "/usr/share/common-licenses"}, r.Paths...) {
@@ -133,6 +142,11 @@ func (r Recipe) system(ctx context.Context, debian *Packages, program string) (f
 	}
 	if err := t.addLibrariesOf(program); err != nil {
 		return nil, err
+	}
+	if r.Foreign != "" {
+		if err := t.addForeign(r.Foreign, foreign); err != nil {
+			return nil, err
+		}
 	}
 	if err := r.Generate(ctx, t); err != nil {
 		return nil, err

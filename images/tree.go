@@ -146,6 +146,17 @@ func (t *tree) addLibrariesOf(program string) error {
 	return nil
 }
 
+// addForeign takes a program of this machine. Scanners find a Go program's modules in the file itself.
+func (t *tree) addForeign(name, program string) error {
+	content, err := os.ReadFile(program)
+	if err != nil {
+		return err
+	}
+	t.files["/usr/bin/"+name] = file{content: content, executable: true}
+	t.files["/usr/share/doc/"+name+"/copyright"] = file{content: []byte("See /usr/share/common-licenses/Apache-2.0.\n")}
+	return t.addLibrariesOf(program)
+}
+
 func loaderOf(binary *elf.File) (string, error) {
 	for _, segment := range binary.Progs {
 		if segment.Type == elf.PT_INTERP {

@@ -29,11 +29,13 @@ type Profile struct {
 // Limits bound one run. None can be left out or be unlimited.
 type Limits struct {
 	AddressSpaceMiB Limit `toml:"address_space_mib" json:"addressSpaceMiB"`
-	CPUSeconds      Limit `toml:"cpu_seconds" json:"cpuSeconds"`
-	WallSeconds     Limit `toml:"wall_seconds" json:"wallSeconds"`
-	FileSizeMiB     Limit `toml:"file_size_mib" json:"fileSizeMiB"`
-	OpenFiles       Limit `toml:"open_files" json:"openFiles"`
-	OutputMiB       Limit `toml:"output_mib" json:"outputMiB"`
+	// DataMiB counts only the private memory that can be written.
+	DataMiB     Limit `toml:"data_mib" json:"dataMiB"`
+	CPUSeconds  Limit `toml:"cpu_seconds" json:"cpuSeconds"`
+	WallSeconds Limit `toml:"wall_seconds" json:"wallSeconds"`
+	FileSizeMiB Limit `toml:"file_size_mib" json:"fileSizeMiB"`
+	OpenFiles   Limit `toml:"open_files" json:"openFiles"`
+	OutputMiB   Limit `toml:"output_mib" json:"outputMiB"`
 }
 
 // A Limit is a number in the unit that its key names.
@@ -45,6 +47,9 @@ type Limit struct {
 // Bytes gives a limit that is stated in MiB.
 func (l Limit) Bytes() uint64 { return uint64(l.Max) << 20 }
 
+// MemoryBytes is the lower of the two limits on memory.
+func (l Limits) MemoryBytes() uint64 { return min(l.AddressSpaceMiB.Bytes(), l.DataMiB.Bytes()) }
+
 // A KeyedLimit is a limit with its name in a profile.
 type KeyedLimit struct {
 	Key string
@@ -55,6 +60,7 @@ type KeyedLimit struct {
 func (l *Limits) ByKey() []KeyedLimit {
 	return []KeyedLimit{
 		{"address_space_mib", &l.AddressSpaceMiB},
+		{"data_mib", &l.DataMiB},
 		{"cpu_seconds", &l.CPUSeconds},
 		{"wall_seconds", &l.WallSeconds},
 		{"file_size_mib", &l.FileSizeMiB},

@@ -161,3 +161,33 @@ func TestOpenRemovesOnlyWhatADeadSandboxLeft(t *testing.T) {
 	}
 	testkit.Must(t, errors.Join(live.Close(), second.Close(), os.Remove(unrelated)))
 }
+
+func TestADirectoryOutlastsARunAndIsWritableOnlyIfTheProfileSaysSo(t *testing.T) {
+	standIn := testkit.StandIn(t, t.TempDir(), "standin")
+	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
+		volume := t.TempDir()
+		dir, err := sandbox.NewDirectory(volume)
+		testkit.Must(t, err)
+		other, err := sandbox.NewDirectory(volume)
+		testkit.Must(t, err)
+		writer, reader := prepare(t, box, standIn, "[scratch]\nwritable = true"), prepare(t, box, standIn, anyOpen)
+		for _, step := range []struct {
+			program   *sandbox.Program
+			act, path string
+			succeeds  bool
+		}{
+			{writer, "create", "file", true},
+			{writer, "create", "../beside", false},
+			{writer, "create", other.Path() + "/file", false},
+			{reader, "cat", "file", true},
+			{reader, "create", "file", false},
+			{reader, "create", "another", false},
+		} {
+			got, err := step.program.Run(t.Context(), sandbox.Command{Args: []string{step.act, step.path}, Dir: dir})
+			if err != nil || got.Ending != sandbox.Exited || (got.Code == 0) != step.succeeds {
+				t.Errorf("%s %s: %v (%v)", step.act, step.path, got, err)
+			}
+		}
+		testkit.Must(t, errors.Join(dir.Close(), other.Close(), os.Remove(volume)))
+	})
+}

@@ -70,6 +70,7 @@ func (s *Sandbox) prepare(profile *profiles.Profile, resolved *profiles.Resolved
 	limits := profile.Limits
 	for i, limit := range [len(plan.limits)]struct{ resource, soft, hard uint64 }{
 		{unix.RLIMIT_AS, limits.AddressSpaceMiB.Bytes(), limits.AddressSpaceMiB.Bytes()},
+		{unix.RLIMIT_DATA, limits.DataMiB.Bytes(), limits.DataMiB.Bytes()},
 		// SIGXCPU names the cause; SIGKILL follows if it is ignored.
 		{unix.RLIMIT_CPU, uint64(limits.CPUSeconds.Max), uint64(limits.CPUSeconds.Max) + 1},
 		{unix.RLIMIT_FSIZE, limits.FileSizeMiB.Bytes(), limits.FileSizeMiB.Bytes()},
@@ -95,9 +96,15 @@ func (p *Program) launch(command Command, dir string, childEnds [C.STUB_WALL_FD]
 	scratch, mounts := dir, []string(nil)
 	var wall *os.File
 	if p.sandbox.wall == Landlock {
-		wall, err = p.landlockRuleset(dir, command.Inputs)
+		if command.Dir != nil {
+			scratch = command.Dir.Path()
+		}
+		wall, err = p.landlockRuleset(scratch, command.Inputs)
 	} else {
 		head, directories, binds := p.mounts(dir, command.Inputs)
+		if command.Dir != nil {
+			plan.kept, head[len(head)-1] = 1, command.Dir.Path()
+		}
 		plan.directories, plan.binds = C.uint32_t(len(directories)), C.uint32_t(len(binds)/2)
 		scratch, mounts = namespaceScratch, slices.Concat(head, directories, binds)
 		wall, err = newMemfd()

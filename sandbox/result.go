@@ -93,7 +93,7 @@ func classify(stoppedBy Result, status unix.WaitStatus, usage *unix.Rusage, limi
 		return exceeded(CPULimit)
 	case signal == unix.SIGXFSZ:
 		return exceeded(FileSizeLimit)
-	case filledMemory(usage, limits.AddressSpaceMiB.Bytes()):
+	case filledMemory(usage, limits.MemoryBytes()):
 		return exceeded(MemoryLimit)
 	case status.Exited():
 		return Result{Ending: Exited, Code: status.ExitStatus()}

@@ -18,6 +18,9 @@ import (
 type Command struct {
 	Args   []string
 	Inputs []*Input
+	// Dir is the working directory, in place of a fresh one with the inputs. The
+	// profile says whether it can be written.
+	Dir *Directory
 	// Stdin is copied to the program through a pipe; nil is empty. A Read that
 	// blocks may outlast the run.
 	Stdin io.Reader
@@ -32,6 +35,9 @@ type Command struct {
 func (p *Program) Run(ctx context.Context, command Command) (_ Result, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return Result{}, ctx.Err()
+	}
+	if command.Dir != nil && len(command.Inputs) > 0 {
+		return Result{}, errors.New("a run can have inputs or a directory, and not both")
 	}
 	for i, input := range command.Inputs {
 		if slices.ContainsFunc(command.Inputs[:i], func(other *Input) bool { return other.name == input.name }) {

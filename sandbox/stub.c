@@ -84,12 +84,12 @@ static void write_file(const struct plan *plan, const char *path, const char *te
 	close(fd);
 }
 
-static void make_read_only(const struct plan *plan, const char *path) {
+static void restrict_mount(const struct plan *plan, const char *path, long more) {
 	struct statfs mounted;
 	must(plan, statfs(path, &mounted), "look at ", path);
 	// A user namespace may add restrictions to a mount, but must keep the old ones.
-	long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | (mounted.f_flags & ST_NOEXEC ? MS_NOEXEC : 0);
-	must(plan, mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL), "make read-only ", path);
+	long flags = more | MS_NOSUID | MS_NODEV | (mounted.f_flags & ST_NOEXEC ? MS_NOEXEC : 0);
+	must(plan, mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL), "restrict ", path);
 }
 
 // enter_namespaces is the file wall where there is no Landlock: a new root that
@@ -105,23 +105,24 @@ static void enter_namespaces(const struct plan *plan, char *strings) {
 	write_file(plan, "/proc/self/gid_map", gid_map);
 	must(plan, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "detach from the host's mounts", "");
 
-	char *root = next(&strings), *scratch = next(&strings), *scratch_options = next(&strings);
+	char *root = next(&strings), *scratch = next(&strings), *scratch_from = next(&strings);
 	must(plan, mount("tmpfs", root, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mount a new root", "");
 	for (uint32_t i = 0; i < plan->directories; i++) {
 		char *directory = next(&strings);
 		must(plan, mkdir(directory, 0700), "make ", directory);
 	}
-	must(plan, mount("tmpfs", scratch, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, scratch_options), "mount scratch", "");
+	if (plan->kept) must(plan, mount(scratch_from, scratch, NULL, MS_BIND, NULL), "bind ", scratch_from);
+	else must(plan, mount("tmpfs", scratch, "tmpfs", 0, scratch_from), "mount scratch", "");
 	for (uint32_t i = 0; i < plan->binds; i++) {
 		char *source = next(&strings), *target = next(&strings);
 		if (access(target, F_OK) < 0) // directories were made above
 			close(must(plan, open(target, O_WRONLY | O_CREAT | O_EXCL, 0400), "make a place for ", source));
 		// Not recursive: a mount beneath source would stay writable. The kernel refuses instead.
 		must(plan, mount(source, target, NULL, MS_BIND, NULL), "bind ", source);
-		make_read_only(plan, target);
+		restrict_mount(plan, target, MS_RDONLY);
 	}
-	if (!plan->writable) make_read_only(plan, scratch);
-	make_read_only(plan, root);
+	restrict_mount(plan, scratch, plan->writable ? MS_NOEXEC : MS_NOEXEC | MS_RDONLY);
+	restrict_mount(plan, root, MS_RDONLY);
 
 	must(plan, chdir(root), "enter the new root", "");
 	must(plan, syscall(SYS_pivot_root, ".", "."), "switch to the new root", "");

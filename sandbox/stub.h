@@ -8,7 +8,7 @@ enum {
 	STUB_FDS = 5,
 };
 
-enum { STUB_LIMITS = 5, STUB_MAX_FILTER = 1024 };
+enum { STUB_LIMITS = 6, STUB_MAX_FILTER = 1024 };
 
 // A plan is all that the stub does, worked out beforehand in Go. It holds no
 // pointers, so that it can also cross an exec in a memfd.
@@ -23,12 +23,12 @@ struct plan {
 	uint32_t blank_self, filter_length;
 	struct sock_filter filter[STUB_MAX_FILTER];
 
-	uint32_t namespaces, writable;
+	uint32_t namespaces, writable, kept;
 	uint32_t args, variables, directories, binds;
 	// NUL-terminated strings follow: the program, its working directory, its
 	// arguments and its environment. For the namespace wall, then: the new root,
-	// the scratch directory in it, its mount options, the directories to make,
-	// and a source and a target for each bind.
+	// the scratch directory in it, its mount options or else the kept directory,
+	// the directories to make, and a source and a target for each bind.
 };
 
 // stub_launch starts a child that carries out the plan. It gives the child's

@@ -31,20 +31,15 @@ CREATE TRIGGER note_lease AFTER UPDATE ON proposals FOR EACH ROW
 const overlappingLeases = `SELECT COUNT(*) FROM lease_history a JOIN lease_history b
 	ON a.job = b.job AND a.ctid <> b.ctid AND a.taken <= b.taken AND b.taken < a.ends`
 
-func TestFiveHundredUploadsWhileEveryPartIsKilled(t *testing.T) {
+func newStackOnPostgres(t *testing.T) (parts *stack.Stack, postgres *stack.Process, query func(statement string) string) {
+	t.Helper()
 	psql := testkit.NeedProgram(t, "psql")
 	home, err := os.MkdirTemp("", "lazaret-postgres-") //nolint:usetesting // PostgreSQL's own user must reach it.
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, os.RemoveAll(home)) })
-	scratch := testkit.Scratch(t)
-	t.Cleanup(func() { // The last kill may have had no start after it.
-		box, err := sandbox.Open(sandbox.Config{Scratch: scratch})
-		testkit.Must(t, err)
-		testkit.Must(t, box.Close())
-	})
-	parts := newStack(t)
+	parts = newStack(t)
 	parts.Database = "postgres://postgres@/postgres?host=" + home
-	query := func(statement string) (answer string) {
+	query = func(statement string) (answer string) {
 		testkit.Eventually(t, "PostgreSQL answers", func() bool {
 			got := run(t, command(t, psql, "-XAtq", parts.Database, "-c", statement))
 			answer = strings.TrimSpace(got.stdout)
@@ -52,9 +47,20 @@ func TestFiveHundredUploadsWhileEveryPartIsKilled(t *testing.T) {
 		})
 		return answer
 	}
-	postgres, err := parts.Start("postgres", true, nil, "../scripts/postgres", home)
+	postgres, err = parts.Start("postgres", true, nil, "../scripts/postgres", home)
 	testkit.Must(t, err)
 	query("SELECT 1")
+	return parts, postgres, query
+}
+
+func TestFiveHundredUploadsWhileEveryPartIsKilled(t *testing.T) {
+	scratch := testkit.Scratch(t)
+	t.Cleanup(func() { // The last kill may have had no start after it.
+		box, err := sandbox.Open(sandbox.Config{Scratch: scratch})
+		testkit.Must(t, err)
+		testkit.Must(t, box.Close())
+	})
+	parts, postgres, query := newStackOnPostgres(t)
 
 	flags := []string{"--inspect-replicas=4", "--inspect-lease=12s"}
 	s := serve(t, parts, flags...)

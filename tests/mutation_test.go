@@ -31,7 +31,7 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			[]string{"read another job's file", "list /proc"},
 		},
 		{
-			"read-only binds", stub, "make_read_only(plan, target);", "", sandbox.Namespaces,
+			"read-only binds", stub, "restrict_mount(plan, target, MS_RDONLY);", "", sandbox.Namespaces,
 			[]string{"write to its input"},
 		},
 		{
@@ -52,7 +52,7 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 		},
 		{
 			"the other limits", stub, "limit < plan->limits + STUB_LIMITS", "limit < plan->limits + 1", sandbox.Namespaces,
-			[]string{"open more files than its limit", "hold a higher limit on CPU time", "hold a higher limit on file size"},
+			[]string{"open more files than its limit", "hold a higher limit on data", "hold a higher limit on CPU time", "hold a higher limit on file size"},
 		},
 		{
 			"the scrubbed environment", stub, "program, argv, envp,", "program, argv, environ,", sandbox.Landlock,

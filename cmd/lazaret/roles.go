@@ -7,10 +7,12 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/roles/fetch"
 	"github.com/lazaret-sandbox/lazaret/roles/inspect"
+	"github.com/lazaret-sandbox/lazaret/roles/source"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
 	"github.com/lazaret-sandbox/lazaret/supervisor"
 	"github.com/lazaret-sandbox/lazaret/tools"
+	"github.com/lazaret-sandbox/lazaret/tools/sbom"
 )
 
 // A role is what a checker leases.
@@ -19,7 +21,24 @@ type role string
 const (
 	inspectRole role = "inspect"
 	fetchRole   role = "fetch"
+	sourceRole  role = "source"
 )
+
+// sourceFlags are the source role's.
+type sourceFlags struct {
+	Forge  string `group:"For the role source" env:"LAZARET_FORGE" placeholder:"URL" help:"The one forge that it downloads from."`
+	Volume string `group:"For the role source" env:"LAZARET_VOLUME" placeholder:"DIR" help:"A directory with 768 MiB of disk, for an archive and its files."`
+
+	forge *source.Forge
+}
+
+func (f *sourceFlags) check() (err error) {
+	if f.Forge == "" || f.Volume == "" {
+		return errors.New("the role source needs --forge and --volume")
+	}
+	f.forge, err = source.NewForge(f.Forge)
+	return err
+}
 
 // withRole calls supervise with the role's part of the configuration, once it is fit to work.
 func (c *superviseCommand) withRole(ctx context.Context, log *slog.Logger, supervise func(supervisor.Config)) error {
@@ -32,6 +51,15 @@ func (c *superviseCommand) withRole(ctx context.Context, log *slog.Logger, super
 			if err == nil {
 				log.Info("the tools start", "tools", worker.Versions, "profiles", worker.ProfileDigests)
 				supervise(supervisor.Config{ToolVersions: worker.Versions, Do: worker.Do})
+			}
+			return err
+		})
+	case sourceRole:
+		return c.withProven(ctx, log, sbom.Profiles(), func(box *sandbox.Sandbox) error {
+			scanner, err := sbom.New(ctx, box, c.Volume)
+			if err == nil {
+				log.Info("the tools start", "tools", scanner.Versions, "profiles", scanner.ProfileDigests)
+				supervise(supervisor.Config{ToolVersions: scanner.Versions, Do: source.Worker{Forge: c.forge, Scanner: scanner}.Do})
 			}
 			return err
 		})

@@ -25,11 +25,12 @@ const (
 
 type superviseCommand struct {
 	CheckingURL   string `required:"" env:"LAZARET_CHECKING_URL" placeholder:"URL" help:"The API's private listener."`
-	Role          role   `enum:"inspect,fetch" default:"inspect" env:"LAZARET_ROLE" help:"What it leases: ${enum}."`
+	Role          role   `enum:"inspect,fetch,source" default:"inspect" env:"LAZARET_ROLE" help:"What it leases: ${enum}."`
 	CheckerID     string `default:"${hostname}" env:"LAZARET_CHECKER_ID" placeholder:"ID" help:"Its name, which no other checker may have (default: the host's)."`
 	Jobs          int    `default:"${cores}" env:"LAZARET_JOBS" placeholder:"N" help:"How many tools run at once for a job (default: the cores, ${default})."`
 	MetricsListen string `default:"127.0.0.1:8083" env:"LAZARET_METRICS_LISTEN" help:"For /metrics, /healthz and /readyz."`
 	sandboxFlags
+	sourceFlags
 }
 
 // A bootstrap is what taking the secret gave, before anything else was done.
@@ -49,6 +50,11 @@ func (c *superviseCommand) Run(ctx context.Context, taken bootstrap) error {
 	}
 	if c.Jobs < 1 || c.Jobs > maxJobs {
 		return fmt.Errorf("--jobs must be from 1 to %d", maxJobs)
+	}
+	if c.Role == sourceRole {
+		if err := c.check(); err != nil {
+			return err
+		}
 	}
 	client, err := apiclient.New(c.CheckingURL, c.CheckerID)
 	if err != nil {

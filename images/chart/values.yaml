@@ -19,6 +19,7 @@ secrets:
   # The keys of the bootstrap secrets that the API accepts from each role's checkers.
   inspect: [inspect-1]
   fetch: [fetch-1]
+  source: [source-1]
   # Those of the secrets for objects' tags, of which the first signs.
   tag: [tag-1]
   # Those of the default app's callback keys, each 64 hex digits.
@@ -75,6 +76,22 @@ fetch:
   nodeSelector: {}
   tolerations: []
 
+# SBOM snapshots: see docs/sources.md.
+source:
+  enabled: false
+  # The forge's URL, and the one organisation on it. That also gives the default app's submit token the scope.
+  forge: ""
+  organisation: ""
+  # A ConfigMap of more certificate authorities, for a forge with a private one.
+  certificates: ""
+  replicas: 1
+  # The one of secrets.source that the workers hold.
+  secret: source-1
+  requests: {cpu: 100m, memory: 512Mi}
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations: []
+
 # Scans of what apps keep in their own stores.
 objects:
   enabled: false
@@ -114,6 +131,8 @@ networkPolicy:
   # Where PostgreSQL and the private mirror are. Empty means any address, on their one port.
   postgres: []
   mirror: []
+  # Where the forge is. Source scans need it.
+  forge: []
   # These are whole egress rules, each with "to" and "ports": to apps' buckets and callback URLs.
   fromApi: []
 

@@ -214,6 +214,7 @@ func limitAttempts(limits profiles.Limits) []attempt {
 			probe: call("mmap", number(0), tooMuch, number(unix.PROT_NONE), number(unix.MAP_PRIVATE|unix.MAP_ANONYMOUS), number(-1)),
 		},
 		{what: "open more files than its limit", probe: mode("open_many", number(int(limits.OpenFiles.Max)))},
+		{what: "hold a higher limit on data", probe: above(unix.RLIMIT_DATA, int(limits.DataMiB.Bytes()))},
 		{what: "hold a higher limit on CPU time", probe: above(unix.RLIMIT_CPU, int(limits.CPUSeconds.Max)+1)},
 		{what: "hold a higher limit on file size", probe: above(unix.RLIMIT_FSIZE, int(limits.FileSizeMiB.Bytes()))},
 		{what: "hold a limit that lets it dump core", probe: above(unix.RLIMIT_CORE, 1)},

@@ -78,6 +78,7 @@ func (n network) open() (connections []string) {
 		"dns":        {namespace: "kube-system", labels: labels.Set{"k8s-app": "kube-dns"}},
 		"prometheus": {namespace: "monitoring"},
 		"shop":       {namespace: "shop"},
+		"forge":      {namespace: "forge", labels: labels.Set{"app.kubernetes.io/name": "forgejo"}},
 		"neighbour":  {namespace: "default", labels: labels.Set{"app.kubernetes.io/name": "lazaret", "app.kubernetes.io/component": "inspect"}},
 		"impostor":   {namespace: "other", labels: n.deployments["x-inspect"].Spec.Template.Labels},
 		"internet":   outside("203.0.113.1"), "internet6": outside("2001:db8::1"),
@@ -93,7 +94,7 @@ func (n network) open() (connections []string) {
 	}
 	for name := range n.deployments {
 		ours := strings.TrimPrefix(name, "x-")
-		for _, port := range []int{53, 80, 443, 3310, 5432, 8000, 8080, 8081, 8082, 8083, 8084} {
+		for _, port := range []int{53, 80, 443, 3000, 3310, 5432, 8000, 8080, 8081, 8082, 8083, 8084} {
 			to := slices.DeleteFunc(slices.Sorted(maps.Keys(ends)), func(other string) bool { return !reaches(ours, other, port) })
 			from := slices.DeleteFunc(slices.Sorted(slices.Values(others)), func(other string) bool { return !reaches(other, ours, port) })
 			for arrow, names := range map[string][]string{"to": to, "from": from} {
@@ -117,6 +118,10 @@ func TestDeepThePoliciesAllowOnlyTheseConnections(t *testing.T) {
 		"apps": {
 			"clamd to dns on 53", "clamd to internet,internet6 on 443", "api to shop on 8000",
 			"fetch to dns on 53", "fetch to api on 8081", "fetch from prometheus on 8083", "fetch to internet,internet6 on 80", "fetch to internet,internet6 on 443",
+		},
+		"source": {
+			"clamd to dns on 53", "clamd to internet,internet6 on 443",
+			"source to dns on 53", "source to api on 8081", "source from prometheus on 8083", "source to forge on 3000",
 		},
 		"the rest": {},
 	} {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/profiles"
 	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/pod-security-admission/api"
@@ -109,6 +110,17 @@ func TestDeepAFetcherHoldsOnlyItsOwnSecret(t *testing.T) {
 	}
 }
 
+func TestDeepASourceWorkerHasItsVolumeAndRoomForSyft(t *testing.T) {
+	syft, err := profiles.Load("syft")
+	testkit.Must(t, err)
+	pod := render(t, variants["source"]...).deployments["x-source"].Spec.Template.Spec
+	text, err := yaml.Marshal(pod)
+	if volume := pod.Volumes[1].EmptyDir; err != nil || strings.Count(string(text), "secret") != 1 || volume.Medium != "" || volume.SizeLimit.Value() != 768<<20 ||
+		pod.Containers[0].Resources.Limits.Memory().Value() <= int64(syft.Limits.AddressSpaceMiB.Bytes()) || *pod.TerminationGracePeriodSeconds <= 255 {
+		t.Errorf("%s", text)
+	}
+}
+
 func variable(pod core.PodSpec, name string) string {
 	for _, variable := range pod.Containers[0].Env {
 		if variable.Name == name {
@@ -177,7 +189,7 @@ func TestDeepSecretsAreRandomAndTheDatabaseIsKept(t *testing.T) {
 			t.Error("an uninstall would delete the database or its tokens")
 		}
 	}
-	if len(seen) != 2*6 || slices.Contains(slices.Collect(maps.Values(seen)), false) {
+	if len(seen) != 2*7 || slices.Contains(slices.Collect(maps.Values(seen)), false) {
 		t.Error(seen)
 	}
 }

@@ -20,9 +20,10 @@ const chart = "../../images/chart"
 // variants between them take every branch of the templates.
 var variants = map[string][]string{
 	"defaults": {},
-	"gVisor":   {"-f", chart + "/examples/gvisor.yaml", "--set", "fetch.enabled=true"},
+	"gVisor":   {"-f", chart + "/examples/gvisor.yaml", "-f", chart + "/examples/source.yaml", "--set", "fetch.enabled=true,source.certificates=ca"},
 	"postgres": {"-f", chart + "/examples/postgres.yaml", "--set", "clamd.signatures.mirror=http://mirror.example.org:8000"},
 	"apps":     {"-f", chart + "/examples/apps.yaml"},
+	"source":   {"-f", chart + "/examples/source.yaml"},
 	"the rest": {
 		"--set", "secrets.existing=ours,secrets.apps=apps,secrets.inspect={inspect-1,inspect-2},inspect.secret=inspect-2,checking=false",
 		"--set", "clamd.signatures.volume.persistentVolumeClaim.claimName=signatures,database.storageClassName=fast",
@@ -120,11 +121,12 @@ func TestDeepWrongValuesAreRefusedByName(t *testing.T) {
 		"fetch.enabled=true,fetch.secret=inspect-1": "secrets.fetch does not list",
 		"secrets.tag={inspect-1}":                   "/secrets/tag",
 		"callbacks.url=https://app.example.org":     "networkPolicy.fromApi",
-		"checking=off":                              "/checking",
-		"limits.maxMiB=65":                          "/limits/maxMiB",
-		"inspect.secret=inspect-2":                  "secrets.inspect does not list",
-		"secrets.inspect={review-token}":            "/secrets/inspect",
-		"clamd.signatures.volume.hostPath.path=":    "hostPath",
+		"source.enabled=true,source.forge=https://example.org,source.organisation=acme": "networkPolicy.forge",
+		"checking=off":                           "/checking",
+		"limits.maxMiB=65":                       "/limits/maxMiB",
+		"inspect.secret=inspect-2":               "secrets.inspect does not list",
+		"secrets.inspect={review-token}":         "/secrets/inspect",
+		"clamd.signatures.volume.hostPath.path=": "hostPath",
 		"clamd.signatures.mirror=http://a,clamd.signatures.volume.configMap.name=b": "not both",
 	} {
 		words := helmTemplate(t, "--set", set)

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/testarchive"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/tests/stack"
@@ -51,5 +53,29 @@ func (r *release) serveAnApp(t *testing.T) {
 	testkit.Must(t, r.app.ScanObject(t.Context(), "report.pdf", "/hook"))
 	if testkit.Eventually(t, "the app is told", func() bool { return notice.Load() != nil }); !strings.Contains(*notice.Load(), `"verdict":"clean"`) {
 		t.Error(*notice.Load())
+	}
+}
+
+func (r *release) scanSource(t *testing.T) {
+	var downloads atomic.Int32
+	serve(t, nodeAddress+":3000", func(w http.ResponseWriter, _ *http.Request) {
+		downloads.Add(1)
+		_, _ = w.Write(testarchive.Of(testarchive.File("widgets/requirements.txt", "six==1.16.0\n")))
+	})
+	r.upgrade(t, "-f ../../images/chart/examples/source.yaml --set source.forge=http://$NODE:3000")
+	widgets := stack.Pin("acme", "widgets", testarchive.Revision)
+	var receipt stack.Receipt
+	await(t, "it is ingested", func() (err error) { receipt, err = r.app.Ingest(t.Context(), "first", widgets); return err })
+
+	r.upgrade(t, "--set source.enabled=false")
+	await(t, "the history is read", func() error {
+		snapshot, err := r.app.Call(t.Context(), r.app.Secrets.Submit, "GET", "/sbom/widgets/snapshots/"+receipt.SnapshotID, nil, nil)
+		if err == nil && !strings.Contains(string(snapshot), "pkg:pypi/six@1.16.0") {
+			t.Errorf("%s", snapshot)
+		}
+		return err
+	})
+	if _, err := r.app.Ingest(t.Context(), "second", widgets); !strings.Contains(fmt.Sprint(err), "sources_off") || downloads.Load() != 1 || len(r.pods(t, "source")) > 0 {
+		t.Errorf("%v, after %d downloads", err, downloads.Load())
 	}
 }

@@ -64,6 +64,7 @@ func TestDeepOnAOneNodeCluster(t *testing.T) {
 		{"an abnormal job restarts a checker", r.restartCheckers},
 		{"a rotation and an upgrade lose no job", r.rotateAndUpgrade},
 		{"an app uses a link, a stored object and a callback", r.serveAnApp},
+		{"source scans are rolled out and back", r.scanSource},
 		{"the database and the tokens outlast an uninstall", r.reinstall},
 		{"two replicas on PostgreSQL lose no job in an upgrade", r.usePostgres},
 		{"freshclam asks a private mirror", r.useMirror},

@@ -132,7 +132,7 @@ func (n *node) fillRegistry(t *testing.T) {
 	_, err := stack.StartRegistry(t.Context(), n.expand("$DEBIAN/docker-registry/usr/bin/docker-registry"), n.dir, registry)
 	testkit.Must(t, err)
 	n.awaitSuccess(t, "ctr version")
-	for _, image := range []string{"checker", "api", "fetcher", "clamd"} {
+	for _, image := range []string{"checker", "api", "fetcher", "source", "clamd"} {
 		n.run(t, "ctr images import --no-unpack $IMAGES/"+image+".tar")
 		n.run(t, "ctr images push --plain-http $REGISTRY/lazaret/"+image+":latest localhost/lazaret/"+image+":latest")
 	}

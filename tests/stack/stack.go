@@ -20,12 +20,12 @@ import (
 )
 
 // Secrets are a stack's credentials.
-type Secrets struct{ Inspect, Fetch, Tag, Submit, Review, Callback string }
+type Secrets struct{ Inspect, Fetch, Source, Tag, Submit, Review, Callback string }
 
 // NewSecrets makes random ones.
 func NewSecrets() Secrets {
 	secret := func() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text()+rand.Text()))) }
-	return Secrets{secret(), secret(), secret(), secret(), secret(), secret()}
+	return Secrets{secret(), secret(), secret(), secret(), secret(), secret(), secret()}
 }
 
 // APIEnv gives those that every API needs.

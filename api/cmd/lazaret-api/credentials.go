@@ -17,6 +17,7 @@ import (
 const (
 	inspectSecretVariable = "LAZARET_INSPECT_SECRET"
 	fetchSecretVariable   = "LAZARET_FETCH_SECRET"
+	sourceSecretVariable  = "LAZARET_SOURCE_SECRET"
 	tagSecretVariable     = "LAZARET_TAG_SECRET"
 	submitTokenVariable   = "LAZARET_SUBMIT_TOKEN"
 	reviewTokenVariable   = "LAZARET_REVIEW_TOKEN"
@@ -29,14 +30,15 @@ var secretSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]{32,512}$`)
 
 // appFlags name a file of apps, and describe the app "default", whose secrets are in the environment.
 type appFlags struct {
-	Apps        string `group:"Apps" placeholder:"FILE" help:"A TOML file of apps: their tokens, stores and callbacks."`
-	StoreDir    string `group:"Apps" placeholder:"DIR" help:"A directory of the default app's objects, to be scanned on request."`
-	CallbackURL string `group:"Apps" placeholder:"URL" help:"Where the default app's callbacks go."`
+	Apps         string           `group:"Apps" placeholder:"FILE" help:"A TOML file of apps: their tokens, stores and callbacks."`
+	StoreDir     string           `group:"Apps" placeholder:"DIR" help:"A directory of the default app's objects, to be scanned on request."`
+	CallbackURL  string           `group:"Apps" placeholder:"URL" help:"Where the default app's callbacks go."`
+	SubmitScopes []apps.ScopeName `group:"Apps" placeholder:"sources" help:"What the default app's submit token is for besides."`
 }
 
 type credentials struct {
-	inspectSecrets, fetchSecrets, tagSecrets []string
-	apps                                     []apps.App
+	inspectSecrets, fetchSecrets, sourceSecrets, tagSecrets []string
+	apps                                                    []apps.App
 }
 
 func fromEnvironment(variable string) []string {
@@ -47,7 +49,8 @@ func fromEnvironment(variable string) []string {
 func (f appFlags) loadCredentials() (c credentials, err error) {
 	used := map[string]bool{}
 	for variable, secrets := range map[string]*[]string{
-		inspectSecretVariable: &c.inspectSecrets, fetchSecretVariable: &c.fetchSecrets, tagSecretVariable: &c.tagSecrets,
+		inspectSecretVariable: &c.inspectSecrets, fetchSecretVariable: &c.fetchSecrets,
+		sourceSecretVariable: &c.sourceSecrets, tagSecretVariable: &c.tagSecrets,
 	} {
 		*secrets = fromEnvironment(variable)
 		if err := checkSecrets(variable, *secrets, used); err != nil {
@@ -82,7 +85,7 @@ func (f appFlags) loadApps() (all []apps.App, err error) {
 	}
 	only := apps.App{
 		Name: apps.Default, SubmitTokens: fromEnvironment(submitTokenVariable), ReviewTokens: fromEnvironment(reviewTokenVariable),
-		CallbackURL: f.CallbackURL, CallbackKeys: fromEnvironment(callbackKeyVariable),
+		SubmitScopes: f.SubmitScopes, CallbackURL: f.CallbackURL, CallbackKeys: fromEnvironment(callbackKeyVariable),
 	}
 	if f.StoreDir != "" {
 		only.Store = &apps.Store{Directory: f.StoreDir, Scan: true}

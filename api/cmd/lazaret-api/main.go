@@ -51,7 +51,8 @@ func main() {
 	parser := kong.Must(&commandLine{}, kong.Name("lazaret-api"), kong.DefaultEnvars("LAZARET"), kong.Vars{"version": version},
 		kong.Description("Quarantines uploads, scans them, has them checked, and gives the verdict.\n\n"+
 			"Secrets come from the environment: "+inspectSecretVariable+", and "+submitTokenVariable+" with "+reviewTokenVariable+". "+
-			"Links need "+fetchSecretVariable+", stored objects "+tagSecretVariable+", and callbacks "+callbackKeyVariable+"."))
+			"Links need "+fetchSecretVariable+", stored objects "+tagSecretVariable+", callbacks "+callbackKeyVariable+
+			", and source scans "+sourceSecretVariable+"."))
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		err = hinted{err, "see lazaret-api serve --help"}

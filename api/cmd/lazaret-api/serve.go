@@ -13,6 +13,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
 	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
+	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -24,6 +25,7 @@ type serveCommand struct {
 	Migrate  bool          `default:"true" negatable:"" help:"Migrate the schema at start. Without, nothing is admitted until lazaret-api migrate has run."`
 	Clamd    clamd.Address `default:"127.0.0.1:3310" placeholder:"ADDRESS" help:"host:port or socket path of a clamd that nothing else uses (default: ${default})."`
 	Checking string        `enum:"on,off" default:"on" help:"The switch: on or off."`
+	ForgeOrg string        `placeholder:"NAME" help:"The organisation whose repositories can be ingested."`
 	appFlags
 
 	ObjectScans    string `group:"Stored objects" enum:"on,off" default:"on" help:"Their own switch: on or off."`
@@ -37,6 +39,7 @@ type serveCommand struct {
 
 	InspectReplicas int `default:"2" group:"Limits" help:"How many inspect checkers there are. One more session is allowed."`
 	FetchReplicas   int `default:"1" group:"Limits" help:"The same, for fetchers."`
+	SourceReplicas  int `default:"1" group:"Limits" help:"The same, for source workers."`
 	LeasesPerSecond int `default:"100" group:"Limits" help:"The lease rate, for each replica of a role."`
 	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload."`
 	MaxPages        int `default:"200" group:"Limits" help:"The most pages."`
@@ -45,6 +48,7 @@ type serveCommand struct {
 
 	InspectLease time.Duration `default:"55s" group:"Times" help:"How long an inspect lease lasts."`
 	FetchLease   time.Duration `default:"45s" group:"Times" help:"How long a fetch lease lasts."`
+	SourceLease  time.Duration `default:"255s" group:"Times" help:"How long a source lease lasts."`
 	OfferLife    time.Duration `default:"10m" group:"Times" help:"How long a job waits for a checker."`
 	SessionLife  time.Duration `default:"2m" group:"Times" help:"How long a session lasts after its last renewal."`
 	ScanTimeout  time.Duration `default:"15s" group:"Times" help:"How long clamd has for a scan."`
@@ -58,6 +62,8 @@ func (c *serveCommand) Validate() error {
 		within("inspect-replicas", c.InspectReplicas, 1, 1000),
 		within("fetch-replicas", c.FetchReplicas, 1, 1000),
 		within("fetch-lease", c.FetchLease, 3*time.Second, 10*time.Minute),
+		within("source-replicas", c.SourceReplicas, 1, 1000),
+		within("source-lease", c.SourceLease, 3*time.Second, 10*time.Minute),
 		within("object-max-bytes", c.ObjectMaxBytes, 1, 96<<20), // Below clamd's StreamMaxLength.
 		within("object-rate", c.ObjectRate, 1, 1_000_000),
 		within("leases-per-second", c.LeasesPerSecond, 1, 1000),
@@ -83,14 +89,15 @@ func within[T int | int64 | time.Duration](flag string, value, least, most T) er
 
 func (c *serveCommand) settings(credentials credentials) pipeline.Settings {
 	settings := pipeline.Settings{
-		Off:      c.Checking == "off",
-		Roles:    map[pipeline.Role]pipeline.RoleSettings{},
+		Off:   c.Checking == "off",
+		Roles: map[pipeline.Role]pipeline.RoleSettings{}, Organisation: c.ForgeOrg,
 		MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, MaxChecking: c.MaxChecking, MaxPerProposer: c.MaxPerProposer,
 		SessionLife: c.SessionLife, OfferLife: c.OfferLife, Retention: c.Retention,
 	}
 	for role, its := range map[pipeline.Role]pipeline.RoleSettings{
 		pipeline.Inspect: {Secrets: credentials.inspectSecrets, Replicas: c.InspectReplicas, LeaseLife: c.InspectLease},
 		pipeline.Fetch:   {Secrets: credentials.fetchSecrets, Replicas: c.FetchReplicas, LeaseLife: c.FetchLease},
+		pipeline.Source:  {Secrets: credentials.sourceSecrets, Replicas: c.SourceReplicas, LeaseLife: c.SourceLease},
 	} {
 		if its.LeasesPerSecond = c.LeasesPerSecond * its.Replicas; len(its.Secrets) > 0 {
 			settings.Roles[role] = its
@@ -108,6 +115,9 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	credentials, err := c.loadCredentials()
 	if err != nil {
 		return err
+	}
+	if (len(credentials.sourceSecrets) > 0 || c.ForgeOrg != "") && !sbom.IsName(c.ForgeOrg) {
+		return errors.New("source scans need --forge-org, of 1 to 100 letters, digits, dots, hyphens or underscores")
 	}
 	settings := c.settings(credentials)
 	if len(settings.Apps) > c.MaxChecking {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,8 @@ type App struct {
 	Name         string   `toml:"name"`
 	SubmitTokens []string `toml:"submit_tokens"`
 	ReviewTokens []string `toml:"review_tokens"`
+	// SubmitScopes are what the submit tokens are for besides.
+	SubmitScopes []ScopeName `toml:"submit_scopes"`
 
 	CallbackURL  string   `toml:"callback_url"`
 	CallbackKeys []string `toml:"callback_keys"`
@@ -62,7 +65,13 @@ type Scope int
 const (
 	Submit Scope = 1 << iota
 	Review
+	Sources
 )
+
+// A ScopeName is how the configuration gives a scope.
+type ScopeName string
+
+const sourcesName ScopeName = "sources"
 
 // A TokenHash stands for a token where the token must not be kept.
 type TokenHash [sha256.Size]byte
@@ -73,7 +82,11 @@ func Hash(token string) TokenHash { return sha256.Sum256([]byte(token)) }
 // Identify compares every token, in constant time. The scope is 0 if none matches.
 func Identify(all []App, presented TokenHash) (owner App, has Scope) {
 	for _, app := range all {
-		for scope, tokens := range map[Scope][]string{Submit: app.SubmitTokens, Review: app.ReviewTokens} {
+		submit := Submit
+		if slices.Contains(app.SubmitScopes, sourcesName) {
+			submit |= Sources
+		}
+		for scope, tokens := range map[Scope][]string{submit: app.SubmitTokens, Review: app.ReviewTokens} {
 			for _, token := range tokens {
 				if expected := Hash(token); subtle.ConstantTimeCompare(presented[:], expected[:]) == 1 {
 					owner, has = app, scope

@@ -62,8 +62,10 @@ func (a App) Validate() error {
 		return errors.New("its name " + nameRule)
 	case a.Account != "" && !nameSyntax.MatchString(a.Account):
 		return errors.New("its account " + nameRule)
-	case len(a.SubmitTokens) == 0 || (len(a.ReviewTokens) == 0 && s == nil):
-		return errors.New("it needs both a submit token and a review token, or a submit token and a store")
+	case slices.ContainsFunc(a.SubmitScopes, func(name ScopeName) bool { return name != sourcesName }):
+		return errors.New("the only scope that its submit tokens can be given is sources")
+	case len(a.SubmitTokens) == 0 || (!a.Proposes() && s == nil && len(a.SubmitScopes) == 0):
+		return errors.New("it needs both a submit token and a review token, or a submit token and a store or a scope")
 	case a.CallbackURL != "" && !isBaseURL(a.CallbackURL):
 		return errors.New("its callback URL must look like https://host, with no user, query or fragment")
 	case len(a.CallbackKeys) > maxCallbackKeys || slices.ContainsFunc(a.CallbackKeys, func(key string) bool { return !keySyntax.MatchString(key) }):

@@ -5,13 +5,16 @@ import (
 	"crypto/rand"
 	"slices"
 	"time"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 )
 
 // A Lease is one attempt at a job.
 type Lease struct {
 	ID, JobID, SHA256 string
-	// URL is given in place of bytes, to a fetcher.
+	// In place of bytes, a fetcher is given a URL, and a source worker a Source.
 	URL           string
+	Source        *sbom.Reference
 	Attempt, Size int
 	Ends          time.Time
 }
@@ -24,17 +27,16 @@ func (p *Pipeline) Lease(ctx context.Context, session Session, wait time.Duratio
 			if !s.isLive(session) {
 				return Unauthorized
 			}
-			jobs := s.settle()
-			holding := slices.ContainsFunc(jobs, func(j *job) bool { return j.leaseSession == session.ID })
+			work := s.workOf(session.Role)
+			holding := slices.Contains(work.holders, session.ID)
 			if first {
-				s.Exec(`INSERT INTO roles VALUES ($1, $2, 0) ON CONFLICT (role) DO UPDATE SET polled_at = $2`, session.Role, s.now)
-				if holding {
+				if s.heardFrom(session.Role); holding {
 					s.OnCommit(s.metrics.misuse.WithLabelValues(string(session.Role), secondLease).Inc)
 				}
 			}
 			// A checker that has hung up would only let the lease run out.
 			if !holding && ctx.Err() == nil {
-				lease = s.leaseNext(session, jobs)
+				lease = s.leaseNext(session, work)
 			}
 			return nil
 		})
@@ -47,30 +49,50 @@ func (p *Pipeline) Lease(ctx context.Context, session Session, wait time.Duratio
 	return lease, nil
 }
 
-func (s step) leaseNext(session Session, jobs []*job) *Lease {
-	role := s.Roles[session.Role]
-	// Leases of ended sessions count too, so that new sessions cannot drain the queue.
-	if count(jobs, func(j *job) bool { return j.leased() && j.stage == session.Role }) >= role.capacity() {
-		return nil
+func (s step) heardFrom(role Role) {
+	s.Exec(`INSERT INTO roles VALUES ($1, $2, 0) ON CONFLICT (role) DO UPDATE SET polled_at = $2`, role, s.now)
+}
+
+// work is what a role has to do, once expiry is applied.
+type work struct {
+	// table has the jobs, each with the columns of a lease.
+	table string
+	// holders are the sessions that have leases, which may have ended since.
+	holders []string
+	// next lacks only its id and its end. It is nil if no job is ready.
+	next *Lease
+}
+
+func (s step) workOf(role Role) work {
+	if role == Source {
+		return s.ingestWork()
 	}
-	busy := map[[2]string]bool{}
+	w, busy := work{table: "proposals"}, map[[2]string]bool{}
+	jobs := slices.DeleteFunc(s.settle(), func(j *job) bool { return j.stage != role })
 	for _, j := range jobs {
-		if j.leased() && j.stage == session.Role {
-			busy[[2]string{j.app, j.proposer}] = true
+		if j.leased() {
+			w.holders, busy[[2]string{j.app, j.proposer}] = append(w.holders, j.leaseSession), true
 		}
 	}
-	next := slices.IndexFunc(jobs, func(j *job) bool { return j.stage == session.Role && !busy[[2]string{j.app, j.proposer}] })
-	if next < 0 || !s.withinRate(session.Role) {
+	if i := slices.IndexFunc(jobs, func(j *job) bool { return !busy[[2]string{j.app, j.proposer}] }); i >= 0 {
+		j := jobs[i]
+		if w.next = (&Lease{JobID: j.id, SHA256: j.sha256, Attempt: j.attempts + 1, Size: j.size}); role == Fetch {
+			w.next.URL = j.url
+		}
+	}
+	return w
+}
+
+func (s step) leaseNext(session Session, w work) *Lease {
+	role, lease := s.Roles[session.Role], w.next
+	// Leases of ended sessions count too, so that new sessions cannot drain the queue.
+	if lease == nil || len(w.holders) >= role.capacity() || !s.withinRate(session.Role) {
 		return nil
 	}
-
-	j, ends := jobs[next], s.now.Add(role.LeaseLife)
-	lease := &Lease{ID: rand.Text(), JobID: j.id, SHA256: j.sha256, Attempt: j.attempts + 1, Size: j.size, Ends: ends.UTC()}
-	if j.stage == Fetch {
-		lease.URL = j.url
-	}
-	if !s.Exec(`UPDATE proposals SET lease_id = $1, lease_session = $2, leased_at = $3, lease_ends = $4
-		WHERE id = $5 AND state = 'checking' AND stage = $6 AND lease_id = ''`, lease.ID, session.ID, s.now, ends, j.id, session.Role) {
+	ends := s.now.Add(role.LeaseLife)
+	lease.ID, lease.Ends = rand.Text(), ends.UTC()
+	if !s.Exec("UPDATE "+w.table+" SET lease_id = $1, lease_session = $2, leased_at = $3, lease_ends = $4 WHERE id = $5 AND lease_id = ''",
+		lease.ID, session.ID, s.now, ends, lease.JobID) {
 		return nil
 	}
 	s.OnCommit(s.metrics.leases.WithLabelValues(string(session.Role)).Inc)

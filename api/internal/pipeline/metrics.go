@@ -20,8 +20,8 @@ const (
 )
 
 type metrics struct {
-	scans, jobs, abnormal, leases, sessions, misuse *prometheus.CounterVec
-	duration                                        prometheus.Histogram
+	scans, jobs, ingests, abnormal, leases, sessions, misuse *prometheus.CounterVec
+	duration                                                 prometheus.Histogram
 }
 
 func newMetrics(settings Settings) *metrics {
@@ -31,6 +31,7 @@ func newMetrics(settings Settings) *metrics {
 	m := &metrics{
 		scans:    counter("scans", "Virus scans.", "outcome"),
 		jobs:     counter("jobs", "Proposals that left checking.", "state", "code"),
+		ingests:  counter("ingests", "Source scans that ended.", "outcome"),
 		abnormal: counter("abnormal_jobs", "Attempts in which a tool was killed or crashed.", "code"),
 		leases:   counter("leases", "Leases given.", "role"),
 		sessions: counter("sessions", "Requests for a session.", "role", "event"),
@@ -75,7 +76,7 @@ func (p *Pipeline) Describe(chan<- *prometheus.Desc) {}
 // Collect gives this replica's counts, and the state that all replicas share.
 func (p *Pipeline) Collect(out chan<- prometheus.Metric) {
 	m := p.metrics
-	for _, collector := range []prometheus.Collector{m.scans, m.jobs, m.abnormal, m.leases, m.sessions, m.misuse, m.duration} {
+	for _, collector := range []prometheus.Collector{m.scans, m.jobs, m.ingests, m.abnormal, m.leases, m.sessions, m.misuse, m.duration} {
 		collector.Collect(out)
 	}
 	gauge := func(description *prometheus.Desc, value float64, labels ...string) {

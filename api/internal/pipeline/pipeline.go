@@ -1,6 +1,6 @@
 // Package pipeline holds the rules that take a proposal from upload to
-// publication, and those for the checkers' sessions and leases. It keeps nothing
-// in memory, so any replica can serve any call.
+// publication and an ingest to its snapshot, and those for the checkers' sessions and
+// leases. It keeps nothing in memory, so any replica can serve any call.
 package pipeline
 
 import (
@@ -21,6 +21,8 @@ type Settings struct {
 	// Apps names the apps, so that each keeps a share of MaxChecking.
 	Apps  []string
 	Roles map[Role]RoleSettings
+	// Organisation is the one on the forge whose repositories can be ingested.
+	Organisation string
 
 	MaxBytes, MaxPages          int
 	MaxChecking, MaxPerProposer int
@@ -42,6 +44,8 @@ const (
 	Inspect Role = "inspect"
 	// Fetch downloads links.
 	Fetch Role = "fetch"
+	// Source scans archives from the forge.
+	Source Role = "source"
 )
 
 // RoleSettings are for the checkers of one role.
@@ -95,6 +99,13 @@ const (
 	QueueFull       Refusal = "queue_full"
 	ProposerBusy    Refusal = "proposer_busy"
 	ProposerPaused  Refusal = "proposer_paused"
+)
+
+// Why an ingest has no answer yet.
+const (
+	SourcesOff     Refusal = "sources_off"
+	NoSourceWorker Refusal = "no_source_worker"
+	StillScanning  Refusal = "still_scanning"
 )
 
 // The other refusals.

@@ -57,6 +57,7 @@ func (p *Pipeline) purge(ctx context.Context) (more bool, err error) {
 			return nil
 		}
 		s.settle()
+		s.settleIngests()
 		var id string
 		var due []string
 		s.Query("SELECT id FROM proposals WHERE purge_at <= $1 ORDER BY purge_at LIMIT $2", s.now, purgeBatch).

@@ -38,6 +38,7 @@ func (s *Server) Checking() http.Handler {
 		{"GET", "/checking/v1/jobs/{id}/bytes", role(pipeline.Inspect), (*call).leasedBytes},
 		{"POST", "/checking/v1/jobs/{id}/result", role(pipeline.Inspect), (*call).result},
 		{"PUT", "/checking/v1/jobs/{id}/fetched", role(pipeline.Fetch), (*call).fetched},
+		{"POST", "/checking/v1/jobs/{id}/snapshot", role(pipeline.Source), (*call).scanned},
 	})
 }
 
@@ -132,6 +133,12 @@ type leaseAnswer struct {
 	Size            int       `json:"size,omitempty"`
 	BytesPath       string    `json:"bytesPath,omitempty"`
 	URL             string    `json:"url,omitempty"`
+	Source          *source   `json:"source,omitempty"`
+}
+
+type source struct {
+	Repository string `json:"repository"`
+	Revision   string `json:"revision"`
 }
 
 type limits struct {
@@ -178,6 +185,9 @@ func (c *call) lease() error {
 	}
 	if c.session.Role == pipeline.Inspect {
 		answer.BytesPath = fmt.Sprintf("/checking/v1/jobs/%s/bytes?leaseId=%s", lease.JobID, lease.ID)
+	}
+	if lease.Source != nil {
+		answer.Source = &source{lease.Source.Repository, lease.Source.Revision}
 	}
 	return writeJSON(c, http.StatusOK, answer)
 }

@@ -12,8 +12,8 @@ import (
 )
 
 type exampleStep struct {
-	Why, UploadFirst, LinkFirst, StateAfter string
-	Request                                 struct {
+	Why, UploadFirst, LinkFirst, IngestFirst, StateAfter string
+	Request                                              struct {
 		Method, Path, Bearer string
 		Headers              map[string]string
 		Body                 json.RawMessage
@@ -49,6 +49,9 @@ func replay(t *testing.T, w *world, steps []exampleStep) {
 		if step.LinkFirst != "" {
 			w.sql("INSERT INTO roles VALUES ('inspect', $1, 0) ON CONFLICT DO NOTHING", w.Now().UnixMilli())
 			proposal = w.proposeLink("someone", step.LinkFirst).is("202 checking")
+		}
+		if step.IngestFirst != "" {
+			w.beginIngest(step.IngestFirst, step.IngestFirst)
 		}
 		var body string
 		if json.Unmarshal(step.Request.Body, &body) != nil {

@@ -36,6 +36,7 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 const (
 	inspectSecret = "example-secret-example-secret-example"
 	fetchSecret   = "example-fetch-secret-example-fetch-secret"
+	sourceSecret  = "example-source-secret-example-source"
 	submit        = "submit token"
 	review        = "review token"
 )
@@ -117,9 +118,13 @@ func (w *world) start(changes ...setting) *world {
 	settings := setup{app: func(*apps.App) {}}
 	settings.objects = objects.Settings{TagSecrets: []string{"tag secret"}, MaxBytes: 25 << 20, RequestsPerMinute: 120}
 	settings.Settings = pipeline.Settings{
-		Apps:     []string{"app"},
-		Roles:    map[pipeline.Role]pipeline.RoleSettings{pipeline.Inspect: roleWith(inspectSecret), pipeline.Fetch: roleWith(fetchSecret)},
-		MaxBytes: 8 << 20, MaxPages: 200, MaxChecking: 50, MaxPerProposer: 3,
+		Apps: []string{"app"},
+		Roles: map[pipeline.Role]pipeline.RoleSettings{
+			pipeline.Inspect: roleWith(inspectSecret),
+			pipeline.Fetch:   roleWith(fetchSecret), pipeline.Source: roleWith(sourceSecret),
+		},
+		Organisation: "acme",
+		MaxBytes:     8 << 20, MaxPages: 200, MaxChecking: 50, MaxPerProposer: 3,
 		SessionLife: 2 * time.Minute, OfferLife: 10 * time.Minute, Retention: 7 * 24 * time.Hour,
 	}
 	for _, change := range changes {
@@ -130,6 +135,7 @@ func (w *world) start(changes ...setting) *world {
 		account, name := apps.Split(id)
 		prefix := strings.TrimPrefix(id, "app")
 		app := apps.App{Account: account, Name: name, SubmitTokens: []string{prefix + submit}, ReviewTokens: []string{prefix + review}}
+		app.SubmitScopes = []apps.ScopeName{"sources"}
 		settings.app(&app)
 		all = append(all, app)
 	}
@@ -156,17 +162,17 @@ type answer struct {
 	body   string
 
 	ID, State, Code, Reason, Message, SHA256, Subject, Token, JobID, LeaseID, BytesPath, Next string
-	URL, FinalURL, ETag, Engine, Signature, Error                                             string
+	URL, FinalURL, Outcome, ETag, Engine, Signature, Error                                    string
 	Attempt, Count                                                                            int
 	Available, ChecksPaused, Recorded                                                         bool
 	Proposals                                                                                 []answer
 	Scan                                                                                      struct{ Outcome string }
 }
 
-// is checks the status, and then whichever of the state, the code and the reason there are.
+// is checks the status, and then whichever of the state, the outcome, the code and the reason there are.
 func (a answer) is(want string) answer {
 	a.t.Helper()
-	if got := strings.Join(strings.Fields(fmt.Sprint(a.status, " ", a.State, " ", a.Code, " ", a.Reason)), " "); got != want {
+	if got := strings.Join(strings.Fields(fmt.Sprint(a.status, " ", a.State, a.Outcome, " ", a.Code, " ", a.Reason)), " "); got != want {
 		a.t.Fatalf("got %s, want %s: %.300s", got, want, a.body)
 	}
 	return a
@@ -199,6 +205,7 @@ func (w *world) send(bearer string, request *http.Request) answer {
 
 var description = sync.OnceValues(func() (*openapi3.T, error) {
 	openapi3filter.RegisterBodyDecoder("application/pdf", openapi3filter.FileBodyDecoder)
+	openapi3filter.RegisterBodyDecoder("application/vnd.cyclonedx+json", openapi3filter.JSONBodyDecoder)
 	document, err := openapi3.NewLoader().LoadFromFile("../../openapi.yaml")
 	if err != nil {
 		return nil, err

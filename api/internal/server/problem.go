@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/pipeline"
@@ -56,8 +57,11 @@ var refusals = map[pipeline.Refusal]struct {
 	pipeline.QueueFull:       {http.StatusTooManyRequests, "Too many files are being checked. Try again shortly."},
 	pipeline.ProposerBusy:    {http.StatusTooManyRequests, "This proposer has as many files being checked as are allowed. Try again when one is done."},
 	pipeline.ProposerPaused:  {http.StatusTooManyRequests, "Checks of this proposer's files ended abnormally twice. They are paused for 15 minutes."},
+	pipeline.SourcesOff:      {http.StatusServiceUnavailable, "Source scans are switched off."},
+	pipeline.NoSourceWorker:  {http.StatusServiceUnavailable, "No source worker is alive. Try again with the same key."},
+	pipeline.StillScanning:   {http.StatusServiceUnavailable, "The scan has not ended yet. Ask again with the same key."},
 	pipeline.NotFound:        {http.StatusNotFound, "There is no such thing here."},
-	pipeline.KeyReused:       {http.StatusConflict, "This Idempotency-Key was used for other bytes, or another link. Use a new key."},
+	pipeline.KeyReused:       {http.StatusConflict, "This Idempotency-Key was used for another request. Use a new key."},
 	pipeline.NotChecked:      {http.StatusConflict, "The proposal is not in the state checked."},
 	pipeline.AlreadyDecided:  {http.StatusConflict, "The proposal has already been approved or rejected."},
 	pipeline.WrongDigest:     {http.StatusConflict, "That is not the SHA-256 of this proposal's file."},
@@ -77,7 +81,7 @@ func asProblem(err error) *problem {
 		return errInternal
 	}
 	found := newProblem(answer.status, string(refusal), answer.detail)
-	if answer.status == http.StatusServiceUnavailable {
+	if slices.Contains([]pipeline.Refusal{pipeline.SchemaBehind, pipeline.ScannerNotReady, pipeline.NoChecker, pipeline.NoFetcher}, refusal) {
 		found.Code, found.Reason = "pdf_checking_unavailable", refusal
 	}
 	return found

@@ -14,7 +14,7 @@ import (
 // Public is the public listener's handler. api/openapi.yaml describes it.
 func (s *Server) Public() http.Handler {
 	const either = apps.Submit | apps.Review
-	return s.handler(append(reviewRoutes(), []route{
+	return s.handler(slices.Concat(reviewRoutes(), sourceRoutes(), []route{
 		{"POST", "/v1/proposals", whileOn(token(apps.Submit)), (*call).propose},
 		{"GET", "/v1/proposals", token(either), (*call).list},
 		{"GET", "/v1/proposals/{id}", token(either), (*call).get},
@@ -24,7 +24,7 @@ func (s *Server) Public() http.Handler {
 		{"GET", "/v1/availability", func(c *call) error { return c.identify(apps.Hash(c.bearer()), either) }, (*call).availability},
 		{"POST", objectPath, (*call).ownApp, (*call).requestScan},
 		{"GET", objectPath, (*call).ownApp, (*call).objectStatus},
-	}...))
+	}))
 }
 
 func (c *call) propose() (err error) {

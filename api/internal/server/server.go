@@ -30,13 +30,15 @@ type Server struct {
 	log      *slog.Logger
 	// transits bounds the files in memory: for each app, and under "" for the public and the fetchers.
 	transits map[string]chan struct{}
+	// snapshotPlaces does the same for snapshots, with "" for the source workers.
+	snapshotPlaces map[string]chan struct{}
 }
 
 // New gives a server that writes its audit log to log.
 func New(pipeline *pipeline.Pipeline, objects *objects.Service, all []apps.App, log *slog.Logger) *Server {
-	s := &Server{pipeline, objects, all, log, map[string]chan struct{}{"": make(chan struct{}, maxTransits)}}
-	for _, app := range all {
-		s.transits[app.ID()] = make(chan struct{}, maxTransits)
+	s := &Server{pipeline, objects, all, log, map[string]chan struct{}{}, map[string]chan struct{}{}}
+	for _, app := range append([]apps.App{{}}, all...) {
+		s.transits[app.ID()], s.snapshotPlaces[app.ID()] = make(chan struct{}, maxTransits), make(chan struct{}, 1)
 	}
 	return s
 }
@@ -70,7 +72,9 @@ func (s *Server) handler(routes []route) http.Handler {
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for _, route := range routes {
 		mux.Handle(route.method+" "+route.path, s.audited(route))
-		methods[route.path] = append(methods[route.path], route.method)
+		if route.path != "/sbom/catch-up" { // Under another method, that is a slug.
+			methods[route.path] = append(methods[route.path], route.method)
+		}
 	}
 	for path, allowed := range methods {
 		mux.Handle(path, s.audited(route{admit: func(c *call) error {
@@ -155,9 +159,13 @@ func (c *call) servedWithCheckingOn() error {
 
 // readJSON fills in request, and gives the body as it came.
 func readJSON[T any](c *call, request *T) ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, maxJSONBytes))
+	return readJSONUpTo(c, request, maxJSONBytes)
+}
+
+func readJSONUpTo[T any](c *call, request *T, limit int64) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, newProblem(http.StatusRequestEntityTooLarge, "body_too_large", "A JSON body is at most 16 KiB.")
+		return nil, newProblem(http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("This JSON body is at most %d KiB.", limit>>10))
 	} else if err != nil {
 		return nil, errIncomplete
 	}

@@ -18,8 +18,9 @@ const (
 	formOverhead = 64 << 10
 )
 
-func (c *call) beginTransit() (release func(), err error) {
-	places := c.transits[c.app]
+func (c *call) beginTransit() (release func(), err error) { return c.takePlace(c.transits[c.app]) }
+
+func (c *call) takePlace(places chan struct{}) (release func(), err error) {
 	select {
 	case places <- struct{}{}:
 		return func() { <-places }, nil

@@ -9,4 +9,5 @@ inspect: &gvisor
     - {key: sandbox.gke.io/runtime, operator: Equal, value: gvisor, effect: NoSchedule}
 
 fetch: *gvisor
+source: *gvisor
 clamd: *gvisor

@@ -3,7 +3,7 @@
 {{/* The roles that are on, as a JSON list. It takes $. */}}
 {{- define "lazaret.roles" -}}
 {{- $roles := list "inspect" -}}
-{{- range list "fetch" -}}
+{{- range list "fetch" "source" -}}
 {{- if (get $.Values .).enabled }}{{ $roles = append $roles . }}{{ end -}}
 {{- end -}}
 {{- toJson $roles -}}

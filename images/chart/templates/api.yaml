@@ -82,6 +82,10 @@ spec:
             {{- if $objects.claim }}
             - {name: LAZARET_STORE_DIR, value: /store}
             {{- end }}
+            {{- with .Values.source.organisation }}
+            - {name: LAZARET_FORGE_ORG, value: {{ quote . }}}
+            - {name: LAZARET_SUBMIT_SCOPES, value: sources}
+            {{- end }}
             {{- with .Values.callbacks.url }}
             - {name: LAZARET_CALLBACK_URL, value: {{ quote . }}}
             {{- end }}

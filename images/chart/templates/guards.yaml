@@ -12,6 +12,9 @@
 {{- if and .Values.callbacks.url (not .Values.networkPolicy.fromApi) }}
   {{- fail "callbacks.url needs a rule in networkPolicy.fromApi that lets the API reach it" }}
 {{- end }}
+{{- if and .Values.source.enabled (not (and .Values.source.forge .Values.source.organisation .Values.networkPolicy.forge)) }}
+  {{- fail "source.enabled needs source.forge, source.organisation and networkPolicy.forge" }}
+{{- end }}
 
 {{- $pods := (lookup "v1" "Pod" .Release.Namespace "").items }}
 {{- range $role := include "lazaret.roles" . | fromJsonArray }}

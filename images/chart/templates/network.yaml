@@ -27,6 +27,12 @@ spec:
     except: ["2001::/23", "2002::/16"]
 {{- end -}}
 
+{{/* It takes a URL. */}}
+{{- define "lazaret.port" -}}
+{{- $url := urlParse . -}}
+{{ regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary 443 80 (eq $url.scheme "https")) }}
+{{- end -}}
+
 {{- $peers := .Values.networkPolicy }}
 {{ include "lazaret.checkerPolicy" (list . "inspect") }}
 ---
@@ -34,6 +40,12 @@ spec:
 {{ include "lazaret.checkerPolicy" (list . "fetch") }}
     - to: {{- include "lazaret.internet" . | nindent 8 }}
       ports: [{port: 80}, {port: 443}]
+---
+{{- end }}
+{{- if .Values.source.enabled }}
+{{ include "lazaret.checkerPolicy" (list . "source") }}
+    - to: {{ toJson $peers.forge }}
+      ports: [{port: {{ include "lazaret.port" .Values.source.forge }}}]
 ---
 {{- end }}
 {{ include "lazaret.policy" (list . "api") }}
@@ -69,9 +81,8 @@ spec:
   egress:
     {{- include "lazaret.dns" . | nindent 4 }}
     {{- with $signatures.mirror }}
-    {{- $url := urlParse . }}
     - to: {{ toJson $peers.mirror }}
-      ports: [{port: {{ regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary 443 80 (eq $url.scheme "https")) }}}]
+      ports: [{port: {{ include "lazaret.port" . }}}]
     {{- else }}
     - to: {{- include "lazaret.internet" . | nindent 8 }}
       ports: [{port: 443}]

@@ -9,7 +9,7 @@ metadata: {{- include "lazaret.metadata" (list . "secrets") | nindent 2 }}
 data:
   {{- /* Also those of what is off, so that switching off and on changes none. A callback key must be hex. */}}
   {{- $keys := .Values.secrets }}
-  {{- range concat (list "submit-token" "review-token") $keys.inspect $keys.fetch $keys.tag $keys.callback }}
+  {{- range concat (list "submit-token" "review-token") $keys.inspect $keys.fetch $keys.source $keys.tag $keys.callback }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 48 | sha256sum | b64enc) | quote }}
   {{- end }}
 {{- end }}

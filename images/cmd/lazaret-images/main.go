@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -28,6 +29,7 @@ type commandLine struct {
 	Bin  string `required:"" type:"existingdir" help:"The directory that make build filled."`
 	Out  string `required:"" type:"path" help:"The directory for NAME.tar and values.yaml."`
 	Push string `placeholder:"REPOSITORY" help:"Also push each image to REPOSITORY/NAME, with Docker's stored credentials."`
+	Syft string `type:"existingfile" help:"Also build the source image, with this Syft."`
 	Tag  string `default:"latest" help:"The images' tag."`
 }
 
@@ -45,8 +47,9 @@ func main() {
 
 func (c commandLine) build(ctx context.Context) (err error) {
 	repository := cmp.Or(strings.TrimSuffix(c.Push, "/"), localRepository)
+	recipes := slices.DeleteFunc(slices.Clone(images.Recipes), func(recipe images.Recipe) bool { return recipe.Foreign != "" && c.Syft == "" })
 	tags := map[string]name.Tag{}
-	for _, recipe := range images.Recipes {
+	for _, recipe := range recipes {
 		// Strictly, so that a name without a registry is not pushed to a public one.
 		if tags[recipe.Name], err = name.NewTag(repository+"/"+recipe.Name+":"+c.Tag, name.StrictValidation); err != nil {
 			return fmt.Errorf("give a registry and a path, as in registry.example.org/lazaret, and a plain tag: %w", err)
@@ -66,9 +69,9 @@ func (c commandLine) build(ctx context.Context) (err error) {
 	}
 
 	values := fmt.Sprintf("image:\n  repository: %q\n  digests:\n", repository)
-	for _, recipe := range images.Recipes {
+	for _, recipe := range recipes {
 		tag := tags[recipe.Name]
-		image, err := recipe.Build(ctx, debian, c.Bin)
+		image, err := recipe.Build(ctx, debian, c.Bin, c.Syft)
 		if err != nil {
 			return err
 		}

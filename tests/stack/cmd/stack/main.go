@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -50,13 +51,9 @@ func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.A
 	if err != nil {
 		return nil, err
 	}
-	// By name, each checker's environment.
-	checkers := map[string][]string{"supervisor": nil}
-	if os.Getenv("LINKS") == "on" {
-		s.AddLinks()
-		checkers["fetcher"] = []string{"LAZARET_ROLE=fetch", "LAZARET_SECRET=" + s.Secrets.Fetch}
-	} else if os.Getenv("LINKS") != "" {
-		return nil, errors.New("LINKS must be on, or not be set")
+	checkers, err := addRoles(s)
+	if err != nil {
+		return nil, err
 	}
 	if api, err = s.StartAPI("api", "--inspect-replicas=4"); err != nil {
 		return nil, err
@@ -83,6 +80,8 @@ func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.A
 	if err := await(func() error { _, err := api.Availability(ctx); return err }); err != nil {
 		return nil, err
 	}
+	earlier, _ := os.ReadFile(api.Log)
+	logged := len(earlier)
 	for name, env := range checkers {
 		checker, err := s.StartSupervisor(name, api, append(env, "LAZARET_WALL="+os.Getenv("LAZARET_WALL"))...)
 		if err != nil {
@@ -91,5 +90,29 @@ func start(ctx context.Context, s *stack.Stack, signatures string) (api *stack.A
 		parts = append(parts, checker)
 	}
 	_, api.Links = checkers["fetcher"]
-	return api, await(func() error { return api.Available(ctx) })
+	return api, await(func() error {
+		// Availability says nothing of a source worker.
+		if log, _ := os.ReadFile(api.Log); checkers["source"] != nil && !bytes.Contains(log[min(logged, len(log)):], []byte(`"role":"source"`)) {
+			return errors.New("the source worker has no session")
+		}
+		return api.Available(ctx)
+	})
+}
+
+// addRoles gives, by name, the environment of each checker that make was asked for.
+func addRoles(s *stack.Stack) (checkers map[string][]string, err error) {
+	checkers = map[string][]string{"supervisor": nil}
+	switch links, forge, organisation := os.Getenv("LINKS"), os.Getenv("FORGE"), os.Getenv("FORGE_ORG"); {
+	case links != "" && links != "on":
+		return nil, errors.New("LINKS must be on, or not be set")
+	case (forge == "") != (organisation == ""):
+		return nil, errors.New("give FORGE and FORGE_ORG together")
+	case forge != "":
+		checkers["source"], _, err = s.AddSources(forge, organisation)
+	}
+	if os.Getenv("LINKS") == "on" {
+		s.AddLinks()
+		checkers["fetcher"] = []string{"LAZARET_ROLE=fetch", "LAZARET_SECRET=" + s.Secrets.Fetch}
+	}
+	return checkers, err
 }

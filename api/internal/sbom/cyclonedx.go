@@ -1,0 +1,50 @@
+package sbom
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	cdx "github.com/CycloneDX/cyclonedx-go"
+)
+
+// WriteCycloneDX writes version 1.6, and the same bytes each time.
+func (s Snapshot) WriteCycloneDX(to io.Writer) error {
+	_, revision, _ := strings.Cut(s.Source, "@")
+	properties := []cdx.Property{
+		{Name: "lazaret:source", Value: s.Source},
+		{Name: "lazaret:observed_ref", Value: s.ObservedRef},
+		{Name: "lazaret:observed_at", Value: s.ObservedAt},
+		{Name: "lazaret:operation_id", Value: s.OperationID},
+	}
+	for _, manifest := range s.Manifests {
+		properties = append(properties, cdx.Property{Name: "lazaret:manifest", Value: manifest.SHA256 + " " + manifest.Path})
+	}
+	components := make([]cdx.Component, len(s.Packages))
+	for i, p := range s.Packages {
+		components[i] = cdx.Component{
+			BOMRef: fmt.Sprint("package-", i+1), Type: cdx.ComponentTypeLibrary, Name: p.Name, PackageURL: p.PURL,
+			Version:  fmt.Sprintf("%.1024s", p.Version), // CycloneDX's own limit.
+			Evidence: &cdx.Evidence{Occurrences: &[]cdx.EvidenceOccurrence{{Location: p.Manifest}}},
+		}
+	}
+
+	bom := cdx.NewBOM()
+	// The id has a UUID's length; two of its digits must give that of version 8, which is free in form.
+	bom.SerialNumber = fmt.Sprintf("urn:uuid:%s-%s-8%s-8%s-%s", s.ID[:8], s.ID[8:12], s.ID[13:16], s.ID[17:20], s.ID[20:])
+	bom.Components = &components
+	bom.Metadata = &cdx.Metadata{
+		Timestamp: s.EndedAt.Format(time.RFC3339), Properties: &properties,
+		Tools: &cdx.ToolsChoice{Components: &[]cdx.Component{{Type: cdx.ComponentTypeApplication, Name: "syft", Version: s.ScannerVersion}}},
+		Component: &cdx.Component{
+			BOMRef: "source", Type: cdx.ComponentTypeApplication, Name: s.Slug, Version: revision,
+			Hashes: &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: s.ArchiveSHA256}},
+		},
+	}
+	if slices.ContainsFunc(s.Manifests, func(m Manifest) bool { return m.Status != Parsed }) {
+		bom.Compositions = &[]cdx.Composition{{Aggregate: cdx.CompositionAggregateIncomplete, Assemblies: &[]cdx.BOMReference{"source"}}}
+	}
+	return cdx.NewBOMEncoder(to, cdx.BOMFileFormatJSON).EncodeVersion(bom, cdx.SpecVersion1_6)
+}

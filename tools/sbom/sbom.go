@@ -1,0 +1,187 @@
+// Package sbom lists the packages of a source archive. It unpacks the archive in one
+// sandbox, and has Syft read the result, which it cannot change, in another.
+package sbom
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/lazaret-sandbox/lazaret/profiles"
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/tools"
+	"github.com/lazaret-sandbox/lazaret/tools/untar"
+)
+
+// scanTime is for unpacking and scanning together.
+const scanTime = 120 * time.Second
+
+// Profiles names those that a [Scanner] uses.
+func Profiles() []string { return []string{"untar", "syft"} }
+
+// A Failure is why a scan gave no listing.
+type Failure struct {
+	// Code is a rejection's, one of the abnormal ones of package tools, or one of those below.
+	Code string
+	// Detail holds nothing of the archive.
+	Detail string
+	// Abnormal means that the process must scan nothing else.
+	Abnormal bool
+}
+
+func (f *Failure) Error() string { return f.Detail }
+
+// The codes of this package's own.
+const (
+	TooManyPackages = "too_many_packages"
+	// WorkerFailed is for a fault of the host, such as a full disk.
+	WorkerFailed = "worker_failed"
+)
+
+// A Scanner scans one archive at a time.
+type Scanner struct {
+	tools.Provenance
+	volume      string
+	untar, syft *sandbox.Program
+}
+
+// New empties volume of what a killed scanner left. It fails unless both programs work.
+// The running program must pass its arguments to [untar.Main] when the first is [untar.Command].
+func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Scanner, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	s := &Scanner{volume: volume, Provenance: tools.Provenance{Wall: string(box.Wall()), ProfileDigests: map[string]string{}}}
+	prepare := func(name, program string) (*sandbox.Program, error) {
+		profile, err := profiles.Load(name)
+		if err != nil {
+			return nil, err
+		}
+		s.ProfileDigests[name] = profile.Digest()
+		return box.Prepare(profile, program)
+	}
+	if s.untar, err = prepare("untar", self); err != nil {
+		return nil, err
+	}
+	if s.syft, err = prepare("syft", "syft"); err != nil {
+		return nil, err
+	}
+
+	// A Syft that takes other flags, or needs more than its profile, must not fail real archives.
+	trial, failure := s.Scan(ctx, trialRevision, writeTrialArchive)
+	if failure != nil {
+		return nil, fmt.Errorf("a trial scan failed: %w", failure)
+	} else if len(trial.Packages) != 1 {
+		return nil, fmt.Errorf("a trial scan found %d packages, and not 1", len(trial.Packages))
+	}
+	s.Versions = map[string]string{"syft": "unknown"}
+	if regexp.MustCompile(`^[0-9][0-9A-Za-z.+~_-]{0,63}$`).MatchString(trial.version) {
+		s.Versions["syft"] = trial.version
+	}
+	return s, nil
+}
+
+// Scan has fill write the archive of revision. If that gives a [Failure], so does Scan.
+// The volume is empty again when it returns.
+func (s *Scanner) Scan(ctx context.Context, revision string, fill func(archive io.Writer) error) (Listing, *Failure) {
+	dir, err := sandbox.NewDirectory(s.volume)
+	var listing Listing
+	if err == nil {
+		listing, err = s.scanIn(ctx, dir, revision, fill)
+		if left := dir.Close(); left != nil && !asFailure(err).Abnormal {
+			err = left
+		}
+	}
+	if err != nil {
+		return Listing{}, asFailure(err)
+	}
+	return listing, nil
+}
+
+func asFailure(err error) *Failure {
+	if failure, ok := errors.AsType[*Failure](err); ok || err == nil {
+		return cmp.Or(failure, new(Failure))
+	}
+	if about, ok := errors.AsType[*os.PathError](err); ok { // Its path may be a member's.
+		err = fmt.Errorf("%s on the volume: %w", about.Op, about.Err)
+	}
+	return &Failure{WorkerFailed, err.Error(), true}
+}
+
+func (s *Scanner) scanIn(ctx context.Context, dir *sandbox.Directory, revision string, fill func(io.Writer) error) (Listing, error) {
+	// It has no name, so that neither program can reach it.
+	archive, err := os.CreateTemp(dir.Path(), "")
+	if err != nil {
+		return Listing{}, err
+	}
+	defer archive.Close()
+	if err := os.Remove(archive.Name()); err != nil {
+		return Listing{}, err
+	}
+	if err := fill(archive); err != nil {
+		return Listing{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, scanTime)
+	defer cancel()
+	if err := s.unpack(ctx, dir, revision, io.NewSectionReader(archive, 0, math.MaxInt64)); err != nil {
+		return Listing{}, err
+	}
+	return s.list(ctx, dir)
+}
+
+func (s *Scanner) unpack(ctx context.Context, dir *sandbox.Directory, revision string, archive io.Reader) error {
+	var word []byte
+	result, err := run(ctx, "untar", s.untar, sandbox.Command{
+		Args: []string{untar.Command, revision}, Dir: dir, Stdin: archive,
+		Stdout: func(untrusted io.Reader) { word, _ = io.ReadAll(io.LimitReader(untrusted, 64)) },
+	})
+	if result.Code == untar.ExitRejected && slices.Contains(untar.Rejections, untar.Rejection(word)) {
+		return &Failure{Code: string(word), Detail: "the archive is rejected"}
+	} else if err != nil {
+		return err
+	}
+	// Syft reads its settings from its working directory.
+	listing, err := os.Open(dir.Path())
+	if err != nil {
+		return err
+	}
+	defer listing.Close()
+	if names, _ := listing.Readdirnames(2); !slices.Equal(names, []string{untar.Tree}) {
+		return &Failure{string(tools.SandboxViolation), "untar wrote beside the tree", true}
+	}
+	return nil
+}
+
+// run gives a failure unless the program exited with 0.
+func run(ctx context.Context, name string, program *sandbox.Program, command sandbox.Command) (sandbox.Result, error) {
+	starved := false
+	command.Stderr = func(untrusted io.Reader) {
+		start, _ := io.ReadAll(io.LimitReader(untrusted, 64<<10))
+		starved = bytes.Contains(start, []byte("fatal error: runtime: out of memory")) || bytes.Contains(start, []byte("fatal error: out of memory")) ||
+			bytes.Contains(start, []byte("fatal error: runtime: cannot allocate memory"))
+	}
+	result, err := program.Run(ctx, command)
+	code := tools.Crashed
+	switch {
+	case err != nil:
+		return result, err
+	case result.Ending == sandbox.Exited && result.Code == 0:
+		return result, nil
+	case result.Ending == sandbox.Violation:
+		code = tools.SandboxViolation
+	case result.Ending == sandbox.TimedOut:
+		code = tools.Timeout
+	case result.Ending == sandbox.LimitExceeded || starved:
+		code = tools.LimitExceeded
+	}
+	return result, &Failure{string(code), name + " " + result.String(), true}
+}

@@ -1,0 +1,179 @@
+package sbom
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"github.com/lazaret-sandbox/lazaret/tools"
+	"github.com/lazaret-sandbox/lazaret/tools/untar"
+)
+
+// The contract's bounds.
+const (
+	maxPackages  = 50_000
+	maxManifests = 5_000
+	// maxTextBytes is for all of a listing's text, and keeps the report below its 32 MiB.
+	maxTextBytes   = 16 << 20
+	maxFieldBytes  = 2048
+	maxDetailBytes = 300
+
+	// maxEntryBytes is for one entry of Syft's output.
+	maxEntryBytes = 8 << 20
+)
+
+var syftArgs = []string{
+	// With "dir:", a repository that has an index.json would be taken for an image.
+	"scan", "--from", "local-directory", untar.Tree, "--source-name", "source", "--output", "syft-json", "--quiet",
+	// Manifests and lock files. Not binaries and archives, for which Syft would need to write.
+	"--override-default-catalogers", "declared", "--select-catalogers", "language,-file",
+}
+
+var errTooMany = &Failure{Code: TooManyPackages, Detail: "there are more packages or manifests than a snapshot holds"}
+
+func (s *Scanner) list(ctx context.Context, dir *sandbox.Directory) (Listing, error) {
+	var found findings
+	var unreadable error
+	_, err := run(ctx, "syft", s.syft, sandbox.Command{Args: syftArgs, Dir: dir, Stdout: func(untrusted io.Reader) { found, unreadable = readSyft(untrusted) }})
+	switch {
+	case err != nil:
+		return Listing{}, err
+	case errors.Is(unreadable, errTooMany):
+		return Listing{}, errTooMany
+	case unreadable != nil:
+		return Listing{}, &Failure{string(tools.Crashed), "syft gave output that could not be read", true}
+	}
+	return found.listing(dir.Path() + "/" + untar.Tree)
+}
+
+// findings are what Syft claims.
+type findings struct {
+	packages []Package
+	// manifests is by path, and has no digests.
+	manifests map[string]Manifest
+	version   string
+	textBytes int
+}
+
+type location struct {
+	Path        string
+	Annotations struct{ Evidence string }
+}
+
+// readSyft holds one entry at a time, since the whole can be a hundred times what is kept.
+func readSyft(untrusted io.Reader) (findings, error) {
+	found, sawArtifacts := findings{manifests: map[string]Manifest{}}, false
+	budget := &io.LimitedReader{R: untrusted, N: maxEntryBytes}
+	decoder := json.NewDecoder(budget)
+	each := func(read func() error) error {
+		if start, err := decoder.Token(); err != nil || start != json.Delim('[') {
+			return errors.New("no list")
+		}
+		for budget.N = maxEntryBytes; decoder.More(); budget.N = maxEntryBytes {
+			if err := read(); err != nil {
+				return err
+			}
+			if len(found.packages) > maxPackages || len(found.manifests) > maxManifests || found.textBytes > maxTextBytes {
+				return errTooMany
+			}
+		}
+		_, err := decoder.Token()
+		return err
+	}
+	skip := func() error { return decoder.Decode(new(json.RawMessage)) }
+
+	_, err := decoder.Token()
+	for err == nil && decoder.More() {
+		var key json.Token
+		switch key, err = decoder.Token(); key {
+		case "artifacts":
+			sawArtifacts, err = true, each(func() error { return found.readPackage(decoder) })
+		case "files":
+			err = each(func() error { return found.readFile(decoder) })
+		case "artifactRelationships":
+			err = each(skip)
+		case "descriptor":
+			var descriptor struct{ Version string }
+			err = decoder.Decode(&descriptor)
+			found.version = descriptor.Version
+		default:
+			err = errors.Join(err, skip())
+		}
+	}
+	if end, _ := decoder.Token(); err == nil && (end != json.Delim('}') || !sawArtifacts) {
+		err = errors.New("it is cut short")
+	}
+	return found, err
+}
+
+func (f *findings) readPackage(decoder *json.Decoder) error {
+	var entry struct {
+		Name, Version, Type, PURL string
+		Locations                 []location
+	}
+	if err := decoder.Decode(&entry); err != nil {
+		return err
+	}
+	listed := len(f.packages)
+	for _, where := range entry.Locations {
+		if where.Annotations.Evidence == "supporting" {
+			continue
+		}
+		path, fields := strings.TrimPrefix(where.Path, "/"), []string{entry.Name, entry.Version, entry.Type, entry.PURL}
+		if entry.Name == "" || slices.ContainsFunc(fields, func(field string) bool { return len(field) > maxFieldBytes }) {
+			f.note(path, Broken, "a package has no name, or a field of more than 2,048 bytes")
+			return nil
+		}
+		f.note(path, Parsed, "")
+		f.packages = append(f.packages, Package{entry.Name, entry.Version, entry.Type, entry.PURL, path})
+		f.count(append(fields, path)...)
+	}
+	if len(f.packages) == listed {
+		return errors.New("a package comes from nowhere")
+	}
+	return nil
+}
+
+// harmless matches what Syft says of a manifest that is valid, and pins less than it names:
+// a range, or pip's options, paths and URLs.
+var harmless = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-z-]+: unable to (determine package( version in .*|s$)|parse requirements\.txt line: "([-./]|\S*://))`)
+})
+
+// readFile reads what Syft could not: it exits 0 all the same.
+func (f *findings) readFile(decoder *json.Decoder) error {
+	var entry struct {
+		Location location
+		Unknowns []string
+	}
+	err := decoder.Decode(&entry)
+	for _, unknown := range entry.Unknowns {
+		// The labeler speaks of files that no cataloger took.
+		if !strings.HasPrefix(unknown, "unknowns-labeler: ") {
+			f.note(strings.TrimPrefix(entry.Location.Path, "/"), map[bool]Status{true: Partial, false: Broken}[harmless().MatchString(unknown)], unknown)
+		}
+	}
+	return err
+}
+
+// note keeps the worst that is said of a manifest.
+func (f *findings) note(path string, status Status, detail string) {
+	order := []Status{"", Parsed, Partial, Broken}
+	if slices.Index(order, status) > slices.Index(order, f.manifests[path].Status) {
+		detail = strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "")
+		f.manifests[path] = Manifest{Path: path, Status: status, Detail: detail}
+		f.count(path, detail)
+	}
+}
+
+// count takes texts at their length in JSON.
+func (f *findings) count(texts ...string) {
+	encoded, _ := json.Marshal(texts) // Strings always can be.
+	f.textBytes += len(encoded)
+}
