@@ -94,6 +94,7 @@ var widgetsFiles = map[string]string{
 	"\xff/requirements.txt":  "six==1.16.0\n",
 	"docs/requirements.txt":  "-r ../requirements.txt\nsphinx==7.2.6\n",
 	"tools/requirements.txt": "black>=24\n",
+	"web/mix.lock":           "%{\n  \"jason\": {:hex, :jason, \"1.4.1\", \"af15\", [:mix], [], \"hexpm\", \"fbb0\"},\n}\n",
 	// None of these may have an effect.
 	".syft.yaml":        "exclude: ['./**']\n",
 	".syft/config.yaml": "exclude: ['./**']\n",
@@ -104,6 +105,7 @@ var widgetsFiles = map[string]string{
 
 var widgetsPackages = []string{
 	"pkg:pypi/sphinx@7.2.6 in docs/requirements.txt", "pkg:golang/golang.org/x/text@v0.14.0 in go.mod", "pkg:pypi/requests@2.31.0 in requirements.txt",
+	"pkg:hex/jason@1.4.1 in web/mix.lock",
 	"pkg:npm/%40scope/left-pad@1.3.0 in wëb app/package-lock.json", "pkg:npm/web@1.0.0 in wëb app/package-lock.json", "pkg:pypi/six@1.16.0 in \uFFFD/requirements.txt",
 }
 
@@ -204,7 +206,7 @@ func ingestWidgets(t *testing.T, s sourceService, forge gitea, revision string) 
 			t.Errorf("%+v", m)
 		}
 	}
-	if !slices.Equal(packages, widgetsPackages) || strings.Join(manifests, " ") != "partial parsed parsed parsed partial parsed parsed" ||
+	if !slices.Equal(packages, widgetsPackages) || strings.Join(manifests, " ") != "partial parsed parsed parsed partial partial parsed parsed" ||
 		found.Source != "forgejo:acme/widgets@"+revision || found.ArchiveSHA256 != fmt.Sprintf("%x", sha256.Sum256(archive)) || found.ArchiveSize != len(archive) {
 		t.Errorf("%+v", found)
 	}

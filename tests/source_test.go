@@ -70,12 +70,17 @@ func (s sourceService) volumeIsEmpty() bool {
 	return err == nil && len(left) == 0
 }
 
-// madeUpForge serves each archive as that of a repository of acme.
+// madeUpForge serves each archive as that of a repository of acme. It also has "moved" and "silent".
 func madeUpForge(t testing.TB, archives map[string][]byte) string {
 	forge := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if content, found := archives[strings.Split(r.URL.Path, "/")[2]]; found {
-			_, _ = w.Write(content)
-		} else {
+		switch slug := strings.Split(r.URL.Path, "/")[2]; {
+		case archives[slug] != nil:
+			_, _ = w.Write(archives[slug])
+		case slug == "moved":
+			http.Redirect(w, r, "https://"+r.Host, http.StatusFound)
+		case slug == "silent":
+			<-r.Context().Done()
+		default:
 			http.NotFound(w, r)
 		}
 	}))
@@ -112,8 +117,10 @@ func TestEachUnsafeArchiveIsRejectedWithoutARestart(t *testing.T) {
 	if len(archives) != len(untar.Rejections)+1 {
 		t.Fatal("a rejection has no case")
 	}
+	archives["too_many_packages"] = acting("many")
 	env, _ := withStandInForSyft(t)
 	s := serveSources(t, newStack(t), madeUpForge(t, archives), env)
+	s.expectIngest(t, "moved", archive.Revision, "source-rejected off_host_redirect")
 	for code := range archives {
 		if s.expectIngest(t, code, archive.Revision, "source-rejected "+code); !s.volumeIsEmpty() {
 			t.Error("the volume is not empty")
@@ -163,6 +170,9 @@ func TestASyftThatIsTakenOverGainsNothingAndEndsItsWorker(t *testing.T) {
 		t.Run(string(test.wall), func(t *testing.T) {
 			s := serveSources(t, newStack(t), forge, append(env, "LAZARET_WALL="+string(test.wall)), "--source-lease="+test.lease)
 			s.expectIngest(t, "read", archive.Revision, "ingested")
+			if test.lease == "6s" {
+				s.expectIngest(t, "silent", archive.Revision, "source-rejected download_timeout")
+			}
 			for act, code := range test.codes {
 				s.expectIngest(t, act, archive.Revision, "source-rejected "+code)
 			}

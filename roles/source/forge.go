@@ -103,8 +103,8 @@ func (f *Forge) get(ctx context.Context, address *url.URL) (*http.Response, erro
 		if err != nil {
 			return nil, unanswered(ctx, err)
 		}
-		next, err := response.Location()
-		if response.StatusCode/100 != 3 || err != nil {
+		next, _ := response.Location()
+		if response.StatusCode/100 != 3 || next == nil {
 			return response, nil
 		}
 		response.Body.Close()

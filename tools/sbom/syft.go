@@ -141,9 +141,9 @@ func (f *findings) readPackage(decoder *json.Decoder) error {
 }
 
 // harmless matches what Syft says of a manifest that is valid, and pins less than it names:
-// a range, or pip's options, paths and URLs.
+// a range, or pip's options, paths and URLs. It also stumbles over the first line of every mix.lock.
 var harmless = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[a-z-]+: unable to (determine package( version in .*|s$)|parse requirements\.txt line: "([-./]|\S*://))`)
+	return regexp.MustCompile(`^[a-z-]+: unable to (determine package( version in .*|s$)|parse requirements\.txt line: "([-./]|\S*://)|read mix lock line 1: %\{\s*$)`)
 })
 
 // readFile reads what Syft could not: it exits 0 all the same.

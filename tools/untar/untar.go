@@ -130,9 +130,9 @@ func (u *unpacker) unpackAll(revision string) error {
 	for first := true; ; first = false {
 		header, err := u.members.Next()
 		switch {
-		case err == io.EOF && !named: //nolint:errorlint // It is not wrapped.
+		case err == io.EOF && !named:
 			return RevisionMismatch
-		case err == io.EOF: //nolint:errorlint // As above.
+		case err == io.EOF:
 			return nil
 		case err != nil:
 			return Malformed
@@ -257,7 +257,7 @@ type readerOfArchive struct{ io.Reader }
 
 func (r readerOfArchive) Read(buffer []byte) (int, error) {
 	count, err := r.Reader.Read(buffer)
-	if err != nil && err != io.EOF { //nolint:errorlint // Readers do not wrap it.
+	if err != nil && err != io.EOF {
 		err = Malformed
 	}
 	return count, err

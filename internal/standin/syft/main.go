@@ -14,7 +14,7 @@ import (
 
 func main() {
 	text, _ := os.ReadFile("tree/act")
-	manifest := "/go.mod"
+	manifest, more := "/go.mod", 0
 	switch act, object, _ := strings.Cut(string(text), " "); act {
 	case "connect":
 		_, _ = new(net.Dialer).DialContext(context.Background(), "tcp", object)
@@ -26,6 +26,8 @@ func main() {
 		}
 	case "name":
 		manifest = object
+	case "many":
+		more = 50_000
 	case "fill-memory":
 		for kept := [][]byte{}; ; {
 			kept = append(kept, bytes.Repeat([]byte{1}, 16<<20))
@@ -39,5 +41,6 @@ func main() {
 		fmt.Print(`{"artifacts": [`)
 		return
 	}
-	fmt.Printf(`{"artifacts": [{"name": "a", "locations": [{"path": %q}]}], "descriptor": {"version": "0.1"}}`, manifest)
+	entry := fmt.Sprintf(`{"name": "a", "locations": [{"path": %q}]}`, manifest)
+	fmt.Printf(`{"artifacts": [%s], "descriptor": {"version": "0.1"}}`, entry+strings.Repeat(","+entry, more))
 }
