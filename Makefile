@@ -24,7 +24,7 @@ export CGO_ENABLED := 1
 
 BUILD_PACKAGES := gcc libc6-dev pkg-config libseccomp-dev
 PDF_PACKAGES := qpdf poppler-utils poppler-data
-TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq \
+TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq openssl \
 	chromium python3 strace
 IMAGE_PACKAGES := base-files ca-certificates libseccomp2 $(PDF_PACKAGES) fontconfig fonts-urw-base35 fonts-dejavu-core \
 	clamav-daemon clamav-freshclam

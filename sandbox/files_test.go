@@ -6,11 +6,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
+	"golang.org/x/sys/unix"
 )
 
 func newInput(t *testing.T, box *sandbox.Sandbox, name, content string) *sandbox.Input {
@@ -190,4 +192,24 @@ func TestADirectoryOutlastsARunAndIsWritableOnlyIfTheProfileSaysSo(t *testing.T)
 		}
 		testkit.Must(t, errors.Join(dir.Close(), other.Close(), os.Remove(volume)))
 	})
+}
+
+func TestADirectoryIsRemovedHoweverItWasLocked(t *testing.T) {
+	volume, err := os.MkdirTemp("", "lazaret-volume-") //nolint:usetesting // Another user must reach it.
+	testkit.Must(t, err)
+	dir, err := sandbox.NewDirectory(volume)
+	testkit.Must(t, err)
+	if os.Geteuid() == 0 { // No mode stops root, so this thread becomes another user until it ends with the test.
+		const nobody = 65534
+		runtime.LockOSThread()
+		testkit.Must(t, errors.Join(os.Chown(volume, nobody, nobody), os.Chown(dir.Path(), nobody, nobody), unix.Setfsuid(nobody)))
+	}
+	root, err := os.OpenRoot(dir.Path())
+	testkit.Must(t, err)
+	deep := strings.Repeat(strings.Repeat("a", 250)+"/", 20) + "locked"
+	testkit.Must(t, errors.Join(root.MkdirAll(deep+"/inside", 0o700), root.Chmod(deep, 0o300), root.Close()))
+	if os.RemoveAll(dir.Path()) == nil {
+		t.Fatal("the control removed it")
+	}
+	testkit.Must(t, errors.Join(dir.Close(), os.Remove(volume)))
 }

@@ -95,18 +95,22 @@ func (w *workspace) close() error {
 	return errors.Join(removeTree(w.lock.Name()), w.lock.Close())
 }
 
-// removeTree also removes directories that a program made unreadable.
+// removeTree also removes directories that a program made unreadable, or nested
+// too deeply for a path or for the descriptors: it lifts each to the top first.
 func removeTree(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
-	err := filepath.WalkDir(path, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			return os.Chmod(path, 0o700)
+	for waiting := []string{path}; len(waiting) > 0; waiting = waiting[1:] {
+		entries, _ := os.ReadDir(waiting[0]) // What goes wrong here shows at the end.
+		for _, entry := range entries {
+			nested, lifted := filepath.Join(waiting[0], entry.Name()), filepath.Join(path, rand.Text())
+			if entry.IsDir() && os.Chmod(nested, 0o700) == nil && os.Rename(nested, lifted) == nil {
+				waiting = append(waiting, lifted)
+			}
 		}
-		return err
-	})
-	return errors.Join(err, os.RemoveAll(path))
+	}
+	return os.RemoveAll(path)
 }
 
 // TempDir makes a directory that no confined program can reach, and that is

@@ -108,7 +108,10 @@ func TestTheAPIConnectsToNothingForALink(t *testing.T) {
 		awaitReason(t, s.api, "")
 		tracer, err := s.Start("strace", false, nil, testkit.NeedProgram(t, "strace"), "-f", "-e", "trace=connect", "-p", fmt.Sprint(s.api.PID()))
 		testkit.Must(t, err)
-		testkit.Eventually(t, "it is traced", func() bool { return strings.Contains(read(t, tracer.Log), "attached") })
+		testkit.Eventually(t, "it is traced", func() bool { return len(tracer.Exits()) > 0 || strings.Contains(read(t, tracer.Log), "attached") })
+		if len(tracer.Exits()) > 0 {
+			testkit.Unavailable(t, read(t, tracer.Log))
+		}
 
 		if _, err := s.api.ProposeLink(t.Context(), "link", "http://files.invalid/a.pdf"); (err == nil) != roleIsOn {
 			t.Error(err)

@@ -109,6 +109,24 @@ var widgetsPackages = []string{
 	"pkg:npm/%40scope/left-pad@1.3.0 in wëb app/package-lock.json", "pkg:npm/web@1.0.0 in wëb app/package-lock.json", "pkg:pypi/six@1.16.0 in \uFFFD/requirements.txt",
 }
 
+var manifestCases = map[string]struct{ content, status, detail string }{
+	"a/go.mod":              {"module ((", "broken", "syntax error"},
+	"a/package-lock.json":   {"{", "broken", "failed to parse"},
+	"a/requirements.txt":    {"!!!", "broken", "unable to parse"},
+	"a/Gemfile.lock":        {"junk", "broken", "unable to determine packages"},
+	"b/package-lock.json":   {"", "broken", "unable to determine packages"},
+	"b/requirements.txt":    {"\uFEFFsix==1.16.0\n", "broken", "byte-order mark"},
+	"c/requirements.txt":    {"flask>=2\r\n<<<<<<< HEAD\r\nsix==1.0\r\n=======\r\nsix==2.0\r\n>>>>>>> other\r\n", "broken", "merge conflict"},
+	"\xfe/requirements.txt": {"six==1.0", "broken", "not UTF-8"},
+	"\xff/requirements.txt": {"six==2.0", "broken", "not UTF-8"},
+	"d/requirements.txt":    {"-e git+https://example.org/a.git\nsix==1.0\n", "partial", "editable"},
+	"d/setup.py":            {`setup(install_requires=["six==1.0", "a>=1"])`, "partial", "exact versions"},
+	"d/package-lock.json":   {"{\n\"lockfileVersion\": 1,\n\"dependencies\": {\"a\": {\"version\": \"1.0.0\"}}}", "partial", "nested"},
+	"d/pubspec.yaml":        {"name: app\n", "partial", "no version for app"},
+	"e/requirements.txt":    {"# none yet\r\n\r\n", "parsed", ""},
+	"e/yarn.lock":           {"# yarn lockfile v1\n\n", "parsed", ""},
+}
+
 type snapshot struct {
 	Source        string
 	ArchiveSHA256 string `json:"archive_sha256"`
@@ -165,13 +183,23 @@ func TestDeepSnapshotsFromARealGitea(t *testing.T) {
 		testkit.Output(t, "curl", "-sSf", "-X", "PATCH", "--json", `{"private":true}`, forge.signedIn+"/api/v1/repos/acme/private")
 		s.expectIngest(t, "private", hidden, "source-unavailable not_found")
 
-		broken := map[string]string{"a/go.mod": "module ((", "b/package-lock.json": "{", "c/requirements.txt": "!!!", "d/requirements.txt": "\uFEFFsix==1.16.0\n"}
-		manifests := s.snapshot(t, "broken", s.expectIngest(t, "broken", forge.push(t, "broken", broken), "ingest-error broken_manifest")).Manifests
-		if strings.Count(fmt.Sprint(manifests), " broken ") != len(broken) || !strings.Contains(manifests[3].Detail, "byte-order mark") {
-			t.Errorf("%+v", manifests)
-		}
 		if len(s.worker.Exits()) > 0 || strings.Contains(read(t, s.worker.Log)+read(t, s.api.Log), "requests") {
 			t.Error("the worker restarted, or a log has content")
+		}
+	})
+	t.Run("each manifest has its status", func(t *testing.T) {
+		files := map[string]string{}
+		for path, test := range manifestCases {
+			files[path] = test.content
+		}
+		manifests := s.snapshot(t, "mixed", s.expectIngest(t, "mixed", forge.push(t, "mixed", files), "ingest-error broken_manifest")).Manifests
+		for _, m := range manifests {
+			if test := manifestCases[strings.ReplaceAll(m.Path, "\uFFFD", "\xfe")]; m.Status != test.status || !strings.Contains(m.Detail, test.detail) {
+				t.Errorf("got %+v, want %+v", m, test)
+			}
+		}
+		if len(manifests) != len(files)-1 {
+			t.Errorf("%+v", manifests)
 		}
 	})
 	t.Run("the docs' walk through", func(t *testing.T) {

@@ -53,7 +53,7 @@ approved
 [2,"failed","approved"]
 {"available":true}
 {"state":"pending"}
-["clean",false]
+clean
 `
 	if got := shell("SIGNATURES=test stack up >&2; stack up >&2\n" + strings.Join(examples, "")); got.code != 0 || got.stdout != want {
 		t.Fatalf("%+v", got)

@@ -35,7 +35,7 @@ groups:
             or on (namespace) (lazaret:checking_on unless on (namespace) lazaret_heartbeat_age_seconds))
         for: 2m
         labels: {severity: critical}
-        annotations: {summary: "No checker has polled for 5 minutes, so nothing is admitted"}
+        annotations: {summary: "No checker of a role has polled for 5 minutes, so its jobs are not admitted"}
 
       - alert: LazaretBlockedChecks
         expr: |

@@ -5,8 +5,10 @@ package source
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
@@ -53,7 +55,12 @@ func (w Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 		snapshot.Packages = append(snapshot.Packages, apiclient.Package(found))
 	}
 	ending.Undelivered = job.Call(ctx, "snapshot", func(ctx context.Context, session *apiclient.Session) error {
-		return session.ReportSnapshot(ctx, job.Lease, snapshot)
+		err := session.ReportSnapshot(ctx, job.Lease, snapshot)
+		if errors.Is(err, apiclient.Status(http.StatusBadRequest)) || errors.Is(err, apiclient.Status(http.StatusRequestEntityTooLarge)) {
+			// Repeating it would only hold up every other scan until the lease ends.
+			return session.ReportSnapshot(ctx, job.Lease, apiclient.Snapshot{LeaseID: job.LeaseID, Attempt: job.Attempt, FailureCode: sbom.WorkerFailed})
+		}
+		return err
 	})
 	return ending
 }

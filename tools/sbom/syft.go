@@ -61,6 +61,10 @@ type findings struct {
 	textBytes int
 }
 
+func (f *findings) tooMany() bool {
+	return len(f.packages) > maxPackages || len(f.manifests) > maxManifests || f.textBytes > maxTextBytes
+}
+
 type location struct {
 	Path        string
 	Annotations struct{ Evidence string }
@@ -79,7 +83,7 @@ func readSyft(untrusted io.Reader) (findings, error) {
 			if err := read(); err != nil {
 				return err
 			}
-			if len(found.packages) > maxPackages || len(found.manifests) > maxManifests || found.textBytes > maxTextBytes {
+			if found.tooMany() {
 				return errTooMany
 			}
 		}
@@ -130,7 +134,9 @@ func (f *findings) readPackage(decoder *json.Decoder) error {
 			f.note(path, Broken, "a package has no name, or a field of more than 2,048 bytes")
 			return nil
 		}
-		f.note(path, Parsed, "")
+		if f.note(path, Parsed, ""); entry.Version == "" || entry.Version == "UNKNOWN" {
+			f.note(path, Partial, "it gives no version for "+entry.Name)
+		}
 		f.packages = append(f.packages, Package{entry.Name, entry.Version, entry.Type, entry.PURL, path})
 		f.count(append(fields, path)...)
 	}
@@ -140,10 +146,10 @@ func (f *findings) readPackage(decoder *json.Decoder) error {
 	return nil
 }
 
-// harmless matches what Syft says of a manifest that is valid, and pins less than it names:
+// harmless matches what Syft says of a valid line that pins no package:
 // a range, or pip's options, paths and URLs. It also stumbles over the first line of every mix.lock.
 var harmless = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[a-z-]+: unable to (determine package( version in .*|s$)|parse requirements\.txt line: "([-./]|\S*://)|read mix lock line 1: %\{\s*$)`)
+	return regexp.MustCompile(`^[a-z-]+: unable to (determine package version in |parse requirements\.txt line: "([-./]|\S*://)|read mix lock line 1: %\{\s*$)`)
 })
 
 // readFile reads what Syft could not: it exits 0 all the same.
@@ -164,8 +170,7 @@ func (f *findings) readFile(decoder *json.Decoder) error {
 
 // note keeps the worst that is said of a manifest.
 func (f *findings) note(path string, status Status, detail string) {
-	order := []Status{"", Parsed, Partial, Broken}
-	if slices.Index(order, status) > slices.Index(order, f.manifests[path].Status) {
+	if status.worseThan(f.manifests[path].Status) {
 		detail = strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "")
 		f.manifests[path] = Manifest{Path: path, Status: status, Detail: detail}
 		f.count(path, detail)

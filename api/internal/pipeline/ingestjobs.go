@@ -13,16 +13,14 @@ import (
 type ingest struct {
 	id, app, slug, operationID string
 	reference                  sbom.Reference
-	attempts                   int
-	leaseID, leaseSession      string
-	leasedAt, leaseEnds        store.Time
+	attempt
 }
 
 // settleIngests applies expiry, and gives those that remain, oldest first.
 func (s step) settleIngests() (all []*ingest) {
 	var i ingest
 	var reference []byte
-	s.Query(`SELECT id, app, slug, operation_id, source_ref, attempts, lease_id, lease_session, leased_at, lease_ends
+	s.Query(`SELECT id, app, slug, operation_id, source_ref, `+attemptColumns+`
 		FROM ingests WHERE outcome = '' ORDER BY seq`).Each(func() {
 		s.Fail(json.Unmarshal(reference, &i.reference))
 		all = append(all, new(i))
@@ -30,32 +28,27 @@ func (s step) settleIngests() (all []*ingest) {
 
 	a := s.activation()
 	return slices.DeleteFunc(all, func(i *ingest) (ended bool) {
-		if i.leaseID == "" || s.now < i.leaseEnds || s.paused(a) {
+		if !i.leased() || s.now < i.leaseEnds || s.paused(a) {
 			return false
 		}
-		// A worker cannot report while checking is off, or while its role is.
-		if i.leasedAt >= a.onSince && len(s.Roles[Source].Secrets) > 0 {
-			i.attempts++
+		if len(s.Roles[Source].Secrets) > 0 { // No worker can report while its role is off.
+			i.lapse(a)
 		}
 		return !s.offerIngestAgain(i, sbom.LeaseExpired)
 	})
 }
 
 func (s step) offerIngestAgain(i *ingest, cause sbom.Code) (offered bool) {
-	if i.attempts >= maxAttempts {
+	if offered = s.release("ingests", i.id, &i.attempt); !offered {
 		s.finishIngest(i, cause)
-		return false
 	}
-	i.leaseID, i.leaseSession = "", ""
-	s.Exec("UPDATE ingests SET lease_id = '', lease_session = '', attempts = $1 WHERE id = $2", i.attempts, i.id)
-	s.Announce(jobsTopic)
-	return true
+	return offered
 }
 
 func (s step) ingestWork() (w work) {
 	w.table = "ingests"
 	for _, i := range s.settleIngests() {
-		if i.leaseID != "" {
+		if i.leased() {
 			w.holders = append(w.holders, i.leaseSession)
 		} else if w.next == nil {
 			w.next = &Lease{JobID: i.id, Attempt: i.attempts + 1, Source: &i.reference}
@@ -64,8 +57,8 @@ func (s step) ingestWork() (w work) {
 	return w
 }
 
-// Scanned is a source worker's report on one lease.
-type Scanned struct {
+// A SnapshotReport is a source worker's, on one lease.
+type SnapshotReport struct {
 	JobID, LeaseID string
 	Attempt        int
 	FailureCode    sbom.Code
@@ -75,9 +68,9 @@ type Scanned struct {
 	Body []byte
 }
 
-// ReportScanned takes a report: as nothing if its lease is not current, as an attempt
+// ReportSnapshot takes a report: as nothing if its lease is not current, as an attempt
 // if it is abnormal, and otherwise to the operation's receipt.
-func (p *Pipeline) ReportScanned(ctx context.Context, session Session, report Scanned) error {
+func (p *Pipeline) ReportSnapshot(ctx context.Context, session Session, report SnapshotReport) error {
 	fingerprint := store.Digest(session.ID, report.JobID, digest(report.Body))
 	snapshot := report.Snapshot
 	snapshot.Contents = snapshot.Tidy()
@@ -88,12 +81,12 @@ func (p *Pipeline) ReportScanned(ctx context.Context, session Session, report Sc
 		}
 		waiting := s.settleIngests()
 		found := slices.IndexFunc(waiting, func(i *ingest) bool {
-			return i.id == report.JobID && i.leaseID == report.LeaseID && i.leaseSession == session.ID && i.attempts+1 == report.Attempt && s.now < i.leaseEnds
+			return i.id == report.JobID && i.heldBy(session, report.LeaseID, s.now) && i.attempts+1 == report.Attempt
 		})
 		if found < 0 || !s.isLive(session) {
 			return StaleLease
 		}
-		s.keepReceipt(fingerprint)
+		s.rememberReport(fingerprint)
 		s.heardFrom(Source)
 		i := waiting[found]
 		if abnormal {

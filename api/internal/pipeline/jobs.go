@@ -12,8 +12,6 @@ const (
 	// scanning is the stage between the bytes' arrival and Inspect. No checker has that role.
 	scanning Role = "scan"
 
-	maxAttempts = 2
-
 	// jobsTopic is announced when a job may have become ready to lease.
 	jobsTopic store.Topic = "jobs"
 )
@@ -21,23 +19,20 @@ const (
 // A job is a proposal that is checking.
 type job struct {
 	id, app, proposer, sha256, url string
-	size, attempts                 int
+	size                           int
 	stage                          Role
 	createdAt, offeredAt, rescanAt store.Time
-	leaseID, leaseSession          string
-	leasedAt, leaseEnds            store.Time
+	attempt
 }
-
-func (j *job) leased() bool { return j.leaseID != "" }
 
 // jobs gives them all, oldest first. Admission keeps them few.
 func (s step) jobs() (jobs []*job) {
 	var j job
-	s.Query(`SELECT id, app, proposer, sha256, url, size, attempts, stage, created_at, offered_at, rescan_at,
-		lease_id, lease_session, leased_at, lease_ends FROM proposals WHERE state = 'checking' ORDER BY seq`).
+	s.Query(`SELECT id, app, proposer, sha256, url, size, stage, created_at, offered_at, rescan_at, `+attemptColumns+`
+		FROM proposals WHERE state = 'checking' ORDER BY seq`).
 		Each(func() { jobs = append(jobs, new(j)) },
-			&j.id, &j.app, &j.proposer, &j.sha256, &j.url, &j.size, &j.attempts, &j.stage, &j.createdAt, &j.offeredAt, &j.rescanAt,
-			&j.leaseID, &j.leaseSession, &j.leasedAt, &j.leaseEnds)
+			&j.id, &j.app, &j.proposer, &j.sha256, &j.url, &j.size, &j.stage, &j.createdAt, &j.offeredAt, &j.rescanAt,
+			&j.attempts, &j.leaseID, &j.leaseSession, &j.leasedAt, &j.leaseEnds)
 	return jobs
 }
 
@@ -57,11 +52,7 @@ func (s step) settle() []*job {
 	}
 	for _, j := range jobs {
 		if j.leased() && s.overdue(j, a) {
-			// A checker cannot report while checking is off.
-			if j.leasedAt >= a.onSince {
-				j.attempts++
-			}
-			if !s.offerAgain(j, j.leaseEnds, verdict.LeaseExpired) {
+			if j.lapse(a); !s.offerAgain(j, j.leaseEnds, verdict.LeaseExpired) {
 				s.blame(j) // Once may be a lost node. Twice, the file may have killed its checkers.
 				continue
 			}
@@ -93,13 +84,12 @@ func (p *Pipeline) settleForReading(ctx context.Context) error {
 
 // offerAgain ends the job's lease. With no attempt left it fails the job for that cause.
 func (s step) offerAgain(j *job, at store.Time, cause verdict.Code) (offered bool) {
-	if j.attempts >= maxAttempts {
+	if !s.release("proposals", j.id, &j.attempt) {
 		s.finish(j, verdict.Failed, cause)
 		return false
 	}
-	j.leaseID, j.leaseSession, j.offeredAt = "", "", at
-	s.Exec("UPDATE proposals SET lease_id = '', lease_session = '', offered_at = $1, attempts = $2 WHERE id = $3", at, j.attempts, j.id)
-	s.Announce(jobsTopic)
+	j.offeredAt = at
+	s.Exec("UPDATE proposals SET offered_at = $1 WHERE id = $2", at, j.id)
 	return true
 }
 

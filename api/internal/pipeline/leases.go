@@ -114,8 +114,7 @@ func (s step) withinRate(role Role) bool {
 // leasedJob gives the job if that is the session's current lease on it.
 func (s step) leasedJob(jobs []*job, session Session, jobID, leaseID string) *job {
 	j := findJob(jobs, jobID)
-	if j == nil || !j.leased() || j.leaseID != leaseID || j.leaseSession != session.ID ||
-		j.stage != session.Role || s.now >= j.leaseEnds {
+	if j == nil || j.stage != session.Role || !j.heldBy(session, leaseID, s.now) {
 		return nil
 	}
 	return j

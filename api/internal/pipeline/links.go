@@ -33,7 +33,7 @@ func (p *Pipeline) ReportFetched(ctx context.Context, session Session, fetched F
 		if j == nil || !s.isLive(session) {
 			return StaleLease
 		}
-		s.keepReceipt(fingerprint)
+		s.rememberReport(fingerprint)
 		switch {
 		case slices.Contains(verdict.LinkRefusalCodes, fetched.FailureCode):
 			s.finish(j, verdict.Failed, fetched.FailureCode)

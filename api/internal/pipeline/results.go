@@ -3,7 +3,6 @@ package pipeline
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
@@ -34,7 +33,7 @@ func (p *Pipeline) Report(ctx context.Context, session Session, result Result) e
 		if j == nil || result.Attempt != j.attempts+1 || !s.isLive(session) {
 			return StaleLease
 		}
-		s.keepReceipt(fingerprint)
+		s.rememberReport(fingerprint)
 		s.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", string(facts), j.id)
 
 		if result.Facts.Abnormal() {
@@ -52,53 +51,6 @@ func (s step) isReplay(fingerprint string) bool {
 	return s.Query("SELECT 1 FROM receipts WHERE fingerprint = $1", fingerprint).Scan(new(int))
 }
 
-func (s step) keepReceipt(fingerprint string) {
+func (s step) rememberReport(fingerprint string) {
 	s.Exec("INSERT INTO receipts VALUES ($1, $2)", fingerprint, s.now)
-}
-
-// A strike is counted against a proposer or against bytes. A second one while the
-// first still counts bars them for as long again.
-type strike struct {
-	kind string
-	life time.Duration
-}
-
-var (
-	againstProposer = strike{"proposer", 15 * time.Minute}
-	againstBytes    = strike{"bytes", 24 * time.Hour}
-)
-
-func (s step) abnormal(j *job, code verdict.Code) {
-	s.OnCommit(s.metrics.abnormal.WithLabelValues(string(code)).Inc)
-	j.attempts++
-	s.offerAgain(j, s.now, code)
-	s.blame(j)
-}
-
-// blame is for a job that cost a restart, of a checker or of clamd. Restarts come
-// ever more slowly, so one proposer or one file could stall everybody's checks.
-func (s step) blame(j *job) {
-	proposerBarred := s.strike(againstProposer, j.app, j.proposer)
-	bytesBarred := j.sha256 != "" && s.strike(againstBytes, j.app, j.sha256) // A link may have no bytes yet.
-	for _, queued := range s.jobs() {
-		switch {
-		case queued.app != j.app || queued.leased():
-		case bytesBarred && queued.sha256 == j.sha256:
-			s.finish(queued, verdict.Failed, verdict.KnownAbnormal)
-		case proposerBarred && queued.proposer == j.proposer:
-			s.finish(queued, verdict.Blocked, verdict.ProposerPaused)
-		}
-	}
-}
-
-func (s step) strike(against strike, app, name string) (barred bool) {
-	s.Query(`INSERT INTO strikes VALUES ($1, $2, $3, $4, FALSE) ON CONFLICT (app, kind, name)
-		DO UPDATE SET counts_until = $4, barred = strikes.counts_until > $5 RETURNING barred`,
-		app, against.kind, name, s.now.Add(against.life), s.now).Scan(&barred)
-	return barred
-}
-
-func (s step) isBarred(against strike, app, name string) bool {
-	return s.Query("SELECT 1 FROM strikes WHERE app = $1 AND kind = $2 AND name = $3 AND barred AND counts_until > $4",
-		app, against.kind, name, s.now).Scan(new(int))
 }

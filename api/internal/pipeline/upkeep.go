@@ -13,8 +13,8 @@ const (
 	upkeepEvery = 2 * time.Second
 	// purgeBatch keeps the write lock short.
 	purgeBatch = 10
-	// receiptLife is far longer than any checker repeats a result.
-	receiptLife = 24 * time.Hour
+	// replayLife is far longer than any checker repeats a result.
+	replayLife = 24 * time.Hour
 )
 
 // KeepUp calls [Pipeline.Upkeep] until ctx ends.
@@ -66,7 +66,7 @@ func (p *Pipeline) purge(ctx context.Context) (more bool, err error) {
 			s.Exec("DELETE FROM files WHERE proposal_id = $1", id)
 			s.Exec("UPDATE proposals SET purge_at = NULL WHERE id = $1", id)
 		}
-		s.Exec("DELETE FROM receipts WHERE taken_at < $1", s.now.Add(-receiptLife))
+		s.Exec("DELETE FROM receipts WHERE taken_at < $1", s.now.Add(-replayLife))
 		s.Exec("DELETE FROM strikes WHERE counts_until < $1", s.now)
 		more = len(due) == purgeBatch
 		return nil

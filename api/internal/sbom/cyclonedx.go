@@ -43,8 +43,11 @@ func (s Snapshot) WriteCycloneDX(to io.Writer) error {
 			Hashes: &[]cdx.Hash{{Algorithm: cdx.HashAlgoSHA256, Value: s.ArchiveSHA256}},
 		},
 	}
+	// No scan can know that it has everything.
+	aggregate := cdx.CompositionAggregateUnknown
 	if slices.ContainsFunc(s.Manifests, func(m Manifest) bool { return m.Status != Parsed }) {
-		bom.Compositions = &[]cdx.Composition{{Aggregate: cdx.CompositionAggregateIncomplete, Assemblies: &[]cdx.BOMReference{"source"}}}
+		aggregate = cdx.CompositionAggregateIncomplete
 	}
+	bom.Compositions = &[]cdx.Composition{{Aggregate: aggregate, Assemblies: &[]cdx.BOMReference{"source"}}}
 	return cdx.NewBOMEncoder(to, cdx.BOMFileFormatJSON).EncodeVersion(bom, cdx.SpecVersion1_6)
 }

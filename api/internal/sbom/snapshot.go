@@ -48,7 +48,7 @@ type Status string
 // The statuses.
 const (
 	Parsed Status = "parsed"
-	// Partial is for one that is valid, but has entries that pin no package, or has none.
+	// Partial is for one that is known to name more than is listed.
 	Partial Status = "partial"
 	Broken  Status = "broken"
 )
@@ -106,9 +106,10 @@ func (c Contents) Fault() string {
 	tooLong := func(text string) bool { return len(text) > maxTextBytes }
 	paths := map[string]bool{}
 	for _, m := range c.Manifests {
-		if paths[m.Path] = true; m.Path == "" || len(m.Path) > maxPathBytes || tooLong(m.Detail) || !sha256Syntax.MatchString(m.SHA256) {
-			return "A manifest needs a path and a sha256, and its text is bounded."
+		if paths[m.Path] || m.Path == "" || len(m.Path) > maxPathBytes || tooLong(m.Detail) || !sha256Syntax.MatchString(m.SHA256) {
+			return "A manifest needs a path of its own and a sha256, and its text is bounded."
 		}
+		paths[m.Path] = true
 	}
 	for _, p := range c.Packages {
 		if p.Name == "" || !paths[p.Manifest] || slices.ContainsFunc([]string{p.Name, p.Version, p.Type, p.PURL}, tooLong) {

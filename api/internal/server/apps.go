@@ -6,7 +6,7 @@ import (
 )
 
 // whoever admits calls without a token.
-func whoever(c *call) error { return c.servedWithCheckingOn() }
+func whoever(c *call) error { return c.recordIfOn() }
 
 // token admits an app's tokens of the wanted scopes.
 func token(wanted apps.Scope) func(*call) error {
@@ -14,17 +14,7 @@ func token(wanted apps.Scope) func(*call) error {
 		if err := c.identify(apps.Hash(c.bearer()), wanted); err != nil {
 			return err
 		}
-		return c.servedWithCheckingOn()
-	}
-}
-
-// whileOn is for the calls that answer 404 while checking is off.
-func whileOn(admit func(*call) error) func(*call) error {
-	return func(c *call) error {
-		if err := c.needsChecking(); err != nil {
-			return err
-		}
-		return admit(c)
+		return c.recordIfOn()
 	}
 }
 

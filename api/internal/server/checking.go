@@ -31,28 +31,19 @@ var (
 // Checking is the private listener's handler.
 func (s *Server) Checking() http.Handler {
 	return s.handler([]route{
-		{"POST", "/checking/v1/session", (*call).checkingIsOn, (*call).openSession},
+		{"POST", "/checking/v1/session", (*call).recordAndRefuseIfOff, (*call).openSession},
 		{"POST", "/checking/v1/session/renew", (*call).anyRole, (*call).renewSession},
 		{"DELETE", "/checking/v1/session", (*call).anyRole, (*call).endSession},
 		{"POST", "/checking/v1/lease", func(*call) error { return nil }, (*call).lease},
 		{"GET", "/checking/v1/jobs/{id}/bytes", role(pipeline.Inspect), (*call).leasedBytes},
 		{"POST", "/checking/v1/jobs/{id}/result", role(pipeline.Inspect), (*call).result},
-		{"PUT", "/checking/v1/jobs/{id}/fetched", role(pipeline.Fetch), (*call).fetched},
-		{"POST", "/checking/v1/jobs/{id}/snapshot", role(pipeline.Source), (*call).scanned},
+		{"PUT", "/checking/v1/jobs/{id}/fetched", role(pipeline.Fetch), (*call).fetchedReport},
+		{"POST", "/checking/v1/jobs/{id}/snapshot", role(pipeline.Source), (*call).snapshotReport},
 	})
 }
 
-// checkingIsOn records the switch either way: a refused call shows that a checker was kept from working.
-func (c *call) checkingIsOn() error {
-	err := c.pipeline.RecordSwitch(c.r.Context())
-	if off := c.needsChecking(); off != nil {
-		return off // Upkeep writes the mark again if that failed.
-	}
-	return err
-}
-
 func (c *call) anyRole() (err error) {
-	if err := c.checkingIsOn(); err != nil {
+	if err := c.recordAndRefuseIfOff(); err != nil {
 		return err
 	}
 	c.session, err = c.pipeline.Authenticate(c.r.Context(), c.bearer())

@@ -107,7 +107,7 @@ func (c *call) availability() error {
 	if query.err != nil {
 		return query.err
 	}
-	err := c.servedWithCheckingOn()
+	err := c.recordIfOn()
 	if err == nil {
 		err = c.pipeline.Admission(c.r.Context(), pipeline.Claim{App: c.app, Proposer: proposer, IsLink: kind == "link"})
 	}

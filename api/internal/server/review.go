@@ -29,15 +29,6 @@ func reviewRoutes() []route {
 	}
 }
 
-func thenWhileOn(admit func(*call) error) func(*call) error {
-	return func(c *call) error {
-		if err := admit(c); err != nil {
-			return err
-		}
-		return c.needsChecking()
-	}
-}
-
 func (c *call) showList() error {
 	query, ctx := c.r.URL.Query(), c.r.Context()
 	view := page.View{Tabs: slices.Clone(page.Tabs)}

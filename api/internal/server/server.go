@@ -141,22 +141,6 @@ func (c *call) bearer() string {
 	return strings.TrimSpace(credential)
 }
 
-// needsChecking is for the calls that do not exist while checking is off.
-func (c *call) needsChecking() error {
-	if c.pipeline.Off {
-		return pipeline.CheckingOff
-	}
-	return nil
-}
-
-// servedWithCheckingOn clears an off mark, and holds back calls until there is a schema.
-func (c *call) servedWithCheckingOn() error {
-	if c.pipeline.Off {
-		return c.pipeline.SchemaReady(c.r.Context())
-	}
-	return c.pipeline.RecordSwitch(c.r.Context())
-}
-
 // readJSON fills in request, and gives the body as it came.
 func readJSON[T any](c *call, request *T) ([]byte, error) {
 	return readJSONUpTo(c, request, maxJSONBytes)

@@ -24,7 +24,7 @@ func (c *call) visitor() error {
 	if new(http.CrossOriginProtection).Check(c.r) != nil {
 		return errCrossSite
 	}
-	return c.servedWithCheckingOn()
+	return c.recordIfOn()
 }
 
 // reviewer admits a browser that is signed in with a token that is still accepted.

@@ -15,9 +15,8 @@ import (
 
 const (
 	// ingestWait covers two attempts. After it the scan goes on, and the same call finds it.
-	ingestWait       = 10 * time.Minute
-	maxCatchUp       = 1000
-	maxSnapshotBytes = 32 << 20
+	ingestWait = 10 * time.Minute
+	maxCatchUp = 1000
 )
 
 func sourceRoutes() []route {
@@ -47,8 +46,15 @@ func (c *call) readReference() (json.RawMessage, error) {
 		Slug      string          `json:"repo_slug"`
 		Reference json.RawMessage `json:"source_ref"`
 	}
-	if _, err := readJSON(c, &request); err != nil {
+	body, err := readJSON(c, &request)
+	if err != nil {
 		return nil, err
+	}
+	// A misspelt name would otherwise erase a reference, or use up a key.
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(body, &fields) // It has just been read.
+	if delete(fields, "repo_slug"); request.Reference == nil && len(fields) > 0 {
+		return nil, invalid("The body has no source_ref, and has a field that is not known.")
 	}
 	if cmp.Or(request.Slug, c.slug()) != c.slug() {
 		return nil, invalid("repo_slug must be the slug in the path.")
@@ -152,49 +158,4 @@ func (c *call) cycloneDX() error {
 		}
 		return c.write(http.StatusOK, "application/vnd.cyclonedx+json", document.Bytes())
 	})
-}
-
-// scanned takes a source worker's report.
-func (c *call) scanned() error {
-	release, err := c.takePlace(c.snapshotPlaces[""])
-	if err != nil {
-		return err
-	}
-	defer release()
-	var r struct {
-		LeaseID        string            `json:"leaseId"`
-		Attempt        int               `json:"attempt"`
-		FailureCode    sbom.Code         `json:"failureCode"`
-		ArchiveSHA256  string            `json:"archiveSha256"`
-		ArchiveSize    int64             `json:"archiveSize"`
-		ScannerVersion string            `json:"scannerVersion"`
-		Wall           string            `json:"wall"`
-		ProfileDigests map[string]string `json:"profileDigests"`
-		sbom.Contents
-	}
-	body, err := readJSONUpTo(c, &r, maxSnapshotBytes)
-	switch {
-	case err != nil:
-		return err
-	case !leaseIDSyntax.MatchString(r.LeaseID):
-		return invalid("leaseId must be the one that came with the lease.")
-	case r.FailureCode != "":
-	case !sha256Syntax.MatchString(r.ArchiveSHA256) || r.ArchiveSize < 1:
-		return invalid("Without a failureCode, archiveSha256 and archiveSize are needed.")
-	case !versionSyntax.MatchString(r.ScannerVersion) || (r.Wall != "landlock" && r.Wall != "namespaces") ||
-		len(r.ProfileDigests) == 0 || !wellFormed(r.ProfileDigests, profileDigestSyntax.MatchString):
-		return invalid("Without a failureCode, scannerVersion, wall and profileDigests are needed.")
-	case r.Fault() != "":
-		return invalid(r.Fault())
-	}
-	report := pipeline.Scanned{JobID: c.job, LeaseID: r.LeaseID, Attempt: r.Attempt, FailureCode: r.FailureCode, Body: body}
-	if r.FailureCode == "" {
-		c.sha256, report.Snapshot = r.ArchiveSHA256, sbom.Snapshot{Contents: r.Contents, Provenance: sbom.Provenance{
-			ArchiveSHA256: r.ArchiveSHA256, ArchiveSize: r.ArchiveSize, ScannerVersion: r.ScannerVersion, Wall: r.Wall, ProfileDigests: r.ProfileDigests,
-		}}
-	}
-	if err := c.pipeline.ReportScanned(c.r.Context(), c.session, report); err != nil {
-		return err
-	}
-	return c.noContent()
 }

@@ -150,6 +150,7 @@ func TestAWrongReferenceNeverReachesAWorker(t *testing.T) {
 		w.ingestNow("widgets", "", good).is("400 invalid_request")
 		w.ingestNow("wid%2Fgets", "key", good).is("400 invalid_request")
 		w.ingestNow("widgets", "key", `{"repo_slug": "gadgets"}`).is("400 invalid_request")
+		w.ingestNow("widgets", "key", changed("source_ref", "sourceRef")).is("400 invalid_request")
 		mismatched := ingestion(context.Background(), "widgets", "key", good)
 		mismatched.Header.Set("X-Activity-Core-Operation-ID", "another")
 		w.send(submit, mismatched).is("400 invalid_request")
@@ -331,7 +332,7 @@ func TestASnapshotKeepsHostileTextAndIsValidCycloneDX(t *testing.T) {
 		if testkit.Must(t, validate(bom)); validate(strings.Replace(bom, `"library"`, `"thing"`, 1)) == nil {
 			t.Error("the control is valid too")
 		}
-		w.call(submit, "GET", ingest(found("parsed"))+"/cyclonedx", "").shows("!incomplete")
+		w.call(submit, "GET", ingest(found("parsed"))+"/cyclonedx", "").shows(`"aggregate":"unknown"`)
 		w.call(submit, "GET", ingest(found("parsed", "broken"))+"/cyclonedx", "").is("409 not_ingested")
 	})
 }

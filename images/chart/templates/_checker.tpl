@@ -9,7 +9,11 @@
 {{- toJson $roles -}}
 {{- end -}}
 
-{{/* A Deployment, as far as the middle of its container's env. It also takes the image and the lease's seconds. */}}
+{{- define "lazaret.leaseSeconds" -}}
+{{ get (dict "inspect" (int (index . 0).Values.inspect.leaseSeconds) "fetch" 45 "source" 255) (index . 1) }}
+{{- end -}}
+
+{{/* A Deployment, as far as the middle of its container's env. It also takes the image. */}}
 {{- define "lazaret.checker" -}}
 {{- $root := index . 0 -}}
 {{- $values := get $root.Values (index . 1) -}}
@@ -31,7 +35,7 @@ spec:
         lazaret/holds: {{ $values.secret }}
     spec:
       {{- include "lazaret.pod" . | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add (index . 3) 20 }}
+      terminationGracePeriodSeconds: {{ add (include "lazaret.leaseSeconds" .) 20 }}
       containers:
         - {{ include "lazaret.container" (list $root (index . 2) "metrics") | nindent 10 | trim }}
           ports:

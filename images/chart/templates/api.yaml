@@ -66,8 +66,8 @@ spec:
             - {name: LAZARET_CLAMD, value: "{{ include "lazaret.name" (list . "clamd") }}:3310"}
             {{- range $roles }}
             - {name: LAZARET_{{ upper . }}_REPLICAS, value: {{ (get $.Values .).replicas | int | quote }}}
+            - {name: LAZARET_{{ upper . }}_LEASE, value: "{{ include "lazaret.leaseSeconds" (list $ .) }}s"}
             {{- end }}
-            - {name: LAZARET_INSPECT_LEASE, value: "{{ .Values.inspect.leaseSeconds | int }}s"}
             {{- with .Values.limits }}
             - {name: LAZARET_MAX_BYTES, value: {{ mul .maxMiB 1048576 | quote }}}
             - {name: LAZARET_MAX_PAGES, value: {{ .maxPages | int | quote }}}

@@ -1,5 +1,5 @@
 {{- if .Values.fetch.enabled }}
-{{ include "lazaret.checker" (list . "fetch" "fetcher" 45) }}
+{{ include "lazaret.checker" (list . "fetch" "fetcher") }}
           resources:
             requests: {{- toYaml .Values.fetch.requests | nindent 14 }}
             limits:

@@ -3,7 +3,7 @@
 {{- $scratchMiB := add 16 (mul 3 .Values.limits.maxMiB) }}
 {{- /* With several CPUs, one more pdftoppm runs beside the others. */}}
 {{- $tools := add $values.cpus (min 1 (sub $values.cpus 1)) }}
-{{ include "lazaret.checker" (list . "inspect" "checker" $values.leaseSeconds) }}
+{{ include "lazaret.checker" (list . "inspect" "checker") }}
             - {name: LAZARET_JOBS, value: {{ $values.cpus | int | quote }}}
             - {name: LAZARET_SCRATCH, value: /scratch}
           resources:

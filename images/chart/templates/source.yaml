@@ -1,6 +1,6 @@
 {{- $values := .Values.source }}
 {{- if $values.enabled }}
-{{ include "lazaret.checker" (list . "source" "source" 255) }}
+{{ include "lazaret.checker" (list . "source" "source") }}
             - {name: LAZARET_FORGE, value: {{ quote $values.forge }}}
             - {name: LAZARET_SCRATCH, value: /scratch}
             - {name: LAZARET_VOLUME, value: /volume}

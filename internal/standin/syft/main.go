@@ -41,6 +41,6 @@ func main() {
 		fmt.Print(`{"artifacts": [`)
 		return
 	}
-	entry := fmt.Sprintf(`{"name": "a", "locations": [{"path": %q}]}`, manifest)
+	entry := fmt.Sprintf(`{"name": "a", "version": "1", "locations": [{"path": %q}]}`, manifest)
 	fmt.Printf(`{"artifacts": [%s], "descriptor": {"version": "0.1"}}`, entry+strings.Repeat(","+entry, more))
 }
