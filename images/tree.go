@@ -146,15 +146,19 @@ func (t *tree) addLibrariesOf(program string) error {
 	return nil
 }
 
-// addForeign takes a program of this machine. Scanners find a Go program's modules in the file itself.
+// addForeign takes a Go program of this machine, which needs no library that lazaret lacks.
+// Package elf cannot read conda-forge's, whose section headers were rewritten.
 func (t *tree) addForeign(name, program string) error {
 	content, err := os.ReadFile(program)
 	if err != nil {
 		return err
 	}
+	if !bytes.HasPrefix(content, []byte(elf.ELFMAG)) {
+		return fmt.Errorf("%s is no Linux program: name the real one, and not a script that starts it", program)
+	}
 	t.files["/usr/bin/"+name] = file{content: content, executable: true}
 	t.files["/usr/share/doc/"+name+"/copyright"] = file{content: []byte("See /usr/share/common-licenses/Apache-2.0.\n")}
-	return t.addLibrariesOf(program)
+	return nil
 }
 
 func loaderOf(binary *elf.File) (string, error) {
