@@ -115,7 +115,8 @@ func TestDeepASourceWorkerHasItsVolumeAndRoomForSyft(t *testing.T) {
 	testkit.Must(t, err)
 	pod := render(t, variants["source"]...).deployments["x-source"].Spec.Template.Spec
 	text, err := yaml.Marshal(pod)
-	if volume := pod.Volumes[1].EmptyDir; err != nil || strings.Count(string(text), "secret") != 1 || volume.Medium != "" || volume.SizeLimit.Value() != 768<<20 ||
+	if volume := pod.Volumes[1].EmptyDir; err != nil || strings.Count(string(text), "secretKeyRef") != 1 || len(pod.Volumes) != 2 ||
+		volume.Medium != "" || volume.SizeLimit.Value() != 768<<20 ||
 		pod.Containers[0].Resources.Limits.Memory().Value() <= int64(syft.Limits.AddressSpaceMiB.Bytes()) || *pod.TerminationGracePeriodSeconds <= 255 {
 		t.Errorf("%s", text)
 	}
