@@ -117,7 +117,7 @@ func TestDeepTheImageTestGoesRedForABrokenImage(t *testing.T) {
 		{
 			"a secret that is passed on",
 			[]edit{
-				{"../cmd/lazaret/supervise.go", withoutSelfTest, "if false {"},
+				{"../cmd/lazaret/roles.go", withoutSelfTest, "if false {"},
 				{"../cmd/lazaret/main.go", "taken.secret, taken.err = supervisor.TakeSecret()", "kept := os.Getenv(\"LAZARET_SECRET\")\n" +
 					"taken.secret, taken.err = supervisor.TakeSecret()\nos.Setenv(\"KEPT\", kept)"},
 				{"../sandbox/stub.c", "program, argv, envp,", "program, argv, environ,"},

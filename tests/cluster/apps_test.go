@@ -75,7 +75,8 @@ func (r *release) scanSource(t *testing.T) {
 		}
 		return err
 	})
-	if _, err := r.app.Ingest(t.Context(), "second", widgets); !strings.Contains(fmt.Sprint(err), "sources_off") || downloads.Load() != 1 || len(r.pods(t, "source")) > 0 {
+	if _, err := r.app.Ingest(t.Context(), "second", widgets); !strings.Contains(fmt.Sprint(err), "sources_off") || downloads.Load() != 1 {
 		t.Errorf("%v, after %d downloads", err, downloads.Load())
 	}
+	testkit.Eventually(t, "the worker has gone", func() bool { return len(r.pods(t, "source")) == 0 })
 }
