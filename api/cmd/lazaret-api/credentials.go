@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 // Secrets are never flags, which every process can read. Each variable holds one,
@@ -34,6 +35,10 @@ type appFlags struct {
 	StoreDir     string           `group:"Apps" placeholder:"DIR" help:"A directory of the default app's objects, to be scanned on request."`
 	CallbackURL  string           `group:"Apps" placeholder:"URL" help:"Where the default app's callbacks go."`
 	SubmitScopes []apps.ScopeName `group:"Apps" placeholder:"sources" help:"What the default app's submit token is for besides."`
+
+	Allow       []verdict.Exception `group:"Apps" placeholder:"KIND" help:"What the default app accepts in a file: invoice-xml, content-credentials, permissions-password."`
+	Disarm      bool                `group:"Apps" help:"Replace the default app's refused files by disarmed copies, where that is possible."`
+	AutoApprove bool                `group:"Apps" help:"Publish the default app's checked files without a person's approval."`
 }
 
 type credentials struct {
@@ -86,12 +91,15 @@ func (f appFlags) loadApps() (all []apps.App, err error) {
 	only := apps.App{
 		Name: apps.Default, SubmitTokens: fromEnvironment(submitTokenVariable), ReviewTokens: fromEnvironment(reviewTokenVariable),
 		SubmitScopes: f.SubmitScopes, CallbackURL: f.CallbackURL, CallbackKeys: fromEnvironment(callbackKeyVariable),
+		Policy: verdict.Policy{Allow: f.Allow, Disarm: f.Disarm, AutoApprove: f.AutoApprove},
 	}
 	if f.StoreDir != "" {
 		only.Store = &apps.Store{Directory: f.StoreDir, Scan: true}
 	}
 	if len(only.SubmitTokens)+len(only.ReviewTokens)+len(f.StoreDir+f.CallbackURL) > 0 {
 		all = append(all, only)
+	} else if len(all) > 0 && (len(f.Allow) > 0 || f.Disarm || f.AutoApprove) {
+		return nil, hinted{errors.New("--allow, --disarm and --auto-approve are for the default app, which has no token"), "give the apps of --apps an [apps.policy]"}
 	}
 	if len(all) == 0 {
 		return nil, hinted{errors.New("no app has a token"), "set " + submitTokenVariable + " and " + reviewTokenVariable + ", or give --apps; " + makeOne}

@@ -23,6 +23,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/service"
 	"github.com/lazaret-sandbox/lazaret/api/internal/sources"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -48,8 +49,8 @@ type serveCommand struct {
 	FetchReplicas   int `default:"1" group:"Limits" help:"The same, for fetchers."`
 	SourceReplicas  int `default:"1" group:"Limits" help:"The same, for source workers."`
 	LeasesPerSecond int `default:"100" group:"Limits" help:"The lease rate, for each replica of a role."`
-	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload."`
-	MaxPages        int `default:"200" group:"Limits" help:"The most pages."`
+	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload, unless an app's policy says otherwise."`
+	MaxPages        int `default:"200" group:"Limits" help:"The most pages, unless an app's policy says otherwise."`
 	MaxChecking     int `default:"50" group:"Limits" help:"How many proposals can be checking."`
 	MaxPerProposer  int `default:"3" group:"Limits" help:"How many of them one proposer can have."`
 
@@ -77,8 +78,8 @@ func (c *serveCommand) Validate() error {
 		within("object-max-bytes", c.ObjectMaxBytes, 1, 96<<20), // Below clamd's StreamMaxLength.
 		within("object-rate", c.ObjectRate, 1, 1_000_000),
 		within("leases-per-second", c.LeasesPerSecond, 1, 1000),
-		within("max-bytes", c.MaxBytes, 1, 64<<20),
-		within("max-pages", c.MaxPages, 1, 10_000),
+		within("max-bytes", c.MaxBytes, 1, verdict.MostBytes),
+		within("max-pages", c.MaxPages, 1, verdict.MostPages),
 		within("max-checking", c.MaxChecking, 1, 10_000),
 		within("max-per-proposer", c.MaxPerProposer, 1, 10_000),
 		within("inspect-lease", c.InspectLease, 3*time.Second, 10*time.Minute),
@@ -140,7 +141,7 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	config := c.config(credentials)
 	if len(config.Proposals.Apps) > c.MaxChecking {
-		return fmt.Errorf("--max-checking must leave each of the %d apps with a review token a place", len(config.Proposals.Apps))
+		return fmt.Errorf("--max-checking must leave each of the %d apps that propose a place", len(config.Proposals.Apps))
 	}
 	if config.Bucket, err = c.openBucket(); err != nil {
 		return err

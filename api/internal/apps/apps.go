@@ -7,6 +7,8 @@ import (
 	"crypto/subtle"
 	"slices"
 	"strings"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 // Default is the name of the app that the environment describes, and the account of an app that names none.
@@ -21,9 +23,10 @@ type App struct {
 	// SubmitScopes are what the submit tokens are for besides.
 	SubmitScopes []ScopeName `toml:"submit_scopes"`
 
-	CallbackURL  string   `toml:"callback_url"`
-	CallbackKeys []string `toml:"callback_keys"`
-	Store        *Store   `toml:"store"`
+	CallbackURL  string         `toml:"callback_url"`
+	CallbackKeys []string       `toml:"callback_keys"`
+	Store        *Store         `toml:"store"`
+	Policy       verdict.Policy `toml:"policy"`
 }
 
 // A Store is a directory, or a bucket of an S3 server.
@@ -47,8 +50,8 @@ func (a App) ID() string {
 	return strings.TrimPrefix(cmp.Or(a.Account, Default)+"/"+a.Name, Default+"/")
 }
 
-// Proposes reports whether anybody could review the app's proposals.
-func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 }
+// Proposes reports whether the app's proposals could be approved, by a reviewer or by its policy.
+func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 || a.Policy.AutoApprove }
 
 // Split undoes [App.ID].
 func Split(id string) (account, name string) {

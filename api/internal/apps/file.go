@@ -37,7 +37,7 @@ func Read(path string) ([]App, error) {
 	// Only the line is given: the decoder's own words may quote a token.
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
-		return nil, fmt.Errorf("%s:%d: unknown key: docs/operating.md lists those of [[apps]] and [apps.store]", path, line)
+		return nil, fmt.Errorf("%s:%d: unknown key: docs/operating.md lists those of [[apps]], [apps.policy] and [apps.store]", path, line)
 	}
 	if invalid, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := invalid.Position()
@@ -65,7 +65,7 @@ func (a App) Validate() error {
 	case slices.ContainsFunc(a.SubmitScopes, func(name ScopeName) bool { return name != sourcesName }):
 		return errors.New("the only scope that its submit tokens can be given is sources")
 	case len(a.SubmitTokens) == 0 || (!a.Proposes() && s == nil && len(a.SubmitScopes) == 0):
-		return errors.New("it needs both a submit token and a review token, or a submit token and a store or a scope")
+		return errors.New("it needs both a submit token and a review token, or a submit token and a store, a scope or auto_approve")
 	case a.CallbackURL != "" && !isBaseURL(a.CallbackURL):
 		return errors.New("its callback URL must look like https://host, with no user, query or fragment")
 	case len(a.CallbackKeys) > maxCallbackKeys || slices.ContainsFunc(a.CallbackKeys, func(key string) bool { return !keySyntax.MatchString(key) }):
@@ -78,7 +78,7 @@ func (a App) Validate() error {
 	case s.Directory == "" && (!isBaseURL(s.Endpoint) || strings.Count(strings.TrimSuffix(s.Endpoint, "/"), "/") != 2):
 		return errors.New("its store's endpoint must look like https://host, with no path")
 	}
-	return nil
+	return a.Policy.Validate()
 }
 
 func isBaseURL(text string) bool {

@@ -156,9 +156,9 @@ func (s *Store) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
 	return job
 }
 
-// Finish does a job that [Store.Discard] gave, or nothing for nil. What it cannot do now stays queued.
-func (s *Store) Finish(ctx context.Context, job *jobs.Job) {
-	if job != nil {
+// Finish does the jobs that [Store.Discard] gave. What it cannot do now stays queued.
+func (s *Store) Finish(ctx context.Context, discards ...*jobs.Job) {
+	for _, job := range discards {
 		_ = s.engine.Do(context.WithoutCancel(ctx), job, s.discard) // After an error the lease runs out.
 	}
 }

@@ -1,6 +1,7 @@
 package checkers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 const (
@@ -22,9 +24,21 @@ const (
 
 // A Task is the part of a lease that depends on the role.
 type Task struct {
+	// Limits are the server's own where a feature sets none.
+	Limits Limits  `json:"limits"`
 	Size   int     `json:"size,omitempty"`
 	URL    string  `json:"url,omitempty"`
 	Source *Commit `json:"source,omitempty"`
+	// Allow, Disarm and Pictures are an inspect job's. A checker that does not know them refuses more files, and sends no pictures.
+	Allow    []verdict.Exception `json:"allow,omitempty"`
+	Disarm   bool                `json:"disarm,omitempty"`
+	Pictures int                 `json:"pictures,omitempty"`
+}
+
+// Limits are those of one file.
+type Limits struct {
+	MaxBytes int `json:"maxBytes"`
+	MaxPages int `json:"maxPages"`
 }
 
 // A Commit is what a source worker scans.
@@ -39,12 +53,8 @@ type lease struct {
 	Attempt         int        `json:"attempt"`
 	LeaseID         string     `json:"leaseId"`
 	ExpiresAt       store.Time `json:"leaseExpiresAtUtc"`
-	Limits          struct {
-		MaxBytes int `json:"maxBytes"`
-		MaxPages int `json:"maxPages"`
-	} `json:"limits"`
-	SHA256    string `json:"sha256,omitempty"`
-	BytesPath string `json:"bytesPath,omitempty"`
+	SHA256          string     `json:"sha256,omitempty"`
+	BytesPath       string     `json:"bytesPath,omitempty"`
 	Task
 }
 
@@ -119,7 +129,7 @@ func (s *Service) look(c *server.Call, first bool) (given *lease, err error) {
 			ContractVersion: contractVersion, JobID: job.ID, Attempt: job.Attempts + 1, LeaseID: job.LeaseID, ExpiresAt: job.ExpiresAt,
 			SHA256: job.SHA256, Task: staff.describe(tx, job),
 		}
-		if given.Limits.MaxBytes, given.Limits.MaxPages = s.MaxBytes, s.MaxPages; role == jobs.Inspect {
+		if given.Limits = cmp.Or(given.Limits, Limits{s.MaxBytes, s.MaxPages}); role == jobs.Inspect {
 			given.BytesPath = fmt.Sprintf("/checking/v1/jobs/%s/bytes?leaseId=%s", job.ID, job.LeaseID)
 		}
 		tx.OnCommit(s.metrics.leases.WithLabelValues(string(role)).Inc)

@@ -32,7 +32,7 @@ func (s *Service) admission(ctx context.Context, claim claim) error {
 	case claim.isLink && !s.checkers.Has(jobs.Fetch):
 		return errLinksOff
 	}
-	if err := s.blobs.Room(ctx, int64(s.checkers.MaxBytes)); err != nil {
+	if err := s.blobs.Room(ctx, int64(claim.policy.MaxBytes)); err != nil {
 		return err
 	} else if s.scanner.Ready(ctx) != nil {
 		return errScannerNotReady
@@ -93,7 +93,7 @@ func (s *Service) availability(c *server.Call) error {
 	}
 	err := s.checkers.Ready(c)
 	if err == nil {
-		err = s.admission(c.Ctx, claim{app: c.App, proposer: proposer, isLink: kind == "link"})
+		err = s.admission(c.Ctx, claim{app: c.App, proposer: proposer, isLink: kind == "link", policy: s.withLimits(c.Owner.Policy)})
 	}
 	answer := struct {
 		Available bool   `json:"available"`

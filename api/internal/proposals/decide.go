@@ -3,6 +3,8 @@ package proposals
 import (
 	"net/http"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
@@ -23,7 +25,7 @@ func (s *Service) Preview(c *server.Call) error {
 	proposal, err := s.read(c.Ctx, c.App, c.Job)
 	if err != nil {
 		return err
-	} else if proposal.State != verdict.Checked && proposal.State != verdict.Approved {
+	} else if !proposal.Viewable() {
 		return errNotChecked
 	}
 	return s.serve(c, proposal, "no-store")
@@ -50,25 +52,38 @@ func (s *Service) serve(c *server.Call, proposal Proposal, caching string) error
 	return c.WritePDF(file, proposal.SHA256, http.Header{"Content-Disposition": {`inline; filename="` + c.Job + `.pdf"`}, "Cache-Control": {caching}})
 }
 
+// A Decision is a reviewer's.
+type Decision struct {
+	// Decision is approve or reject.
+	Decision string `json:"decision"`
+	SHA256   string `json:"sha256"`
+	Reason   string `json:"reason"`
+}
+
+// MaxReasonCharacters bounds a decision's reason.
+const MaxReasonCharacters = 1000
+
 func (s *Service) decide(c *server.Call) error {
-	var request struct {
-		Decision string `json:"decision"`
-		SHA256   string `json:"sha256"`
-	}
+	var request Decision
 	if _, err := server.ReadJSON(c, &request); err != nil {
 		return err
 	}
-	proposal, err := s.Decide(c, request.Decision, request.SHA256)
+	proposal, err := s.Decide(c, request)
 	return server.WriteJSON(c, http.StatusOK, proposal, err)
 }
 
 // Decide approves or rejects exactly the bytes that the reviewer saw.
-func (s *Service) Decide(c *server.Call, decision, digest string) (proposal Proposal, err error) {
-	digest = strings.ToLower(digest) // Windows prints digests in capitals.
-	if decision != "approve" && decision != "reject" {
+func (s *Service) Decide(c *server.Call, request Decision) (proposal Proposal, err error) {
+	decision, digest := request.Decision, strings.ToLower(request.SHA256) // Windows prints digests in capitals.
+	reason := strings.TrimSpace(strings.ReplaceAll(request.Reason, "\r\n", "\n"))
+	isOdd := func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }
+	switch {
+	case decision != "approve" && decision != "reject":
 		return proposal, server.Invalid("decision must be approve or reject.")
-	} else if !checkers.SHA256Syntax.MatchString(digest) {
+	case !checkers.SHA256Syntax.MatchString(digest):
 		return proposal, server.Invalid("sha256 must be the 64 hex digits of the file that was reviewed.")
+	case utf8.RuneCountInString(reason) > MaxReasonCharacters || !utf8.ValidString(reason) || strings.ContainsFunc(reason, isOdd):
+		return proposal, server.Invalid("reason must be at most 1,000 characters of UTF-8, with no control characters but line breaks and tabs.")
 	}
 	c.Decision, c.SHA256 = decision, digest
 	err = s.db.Update(c.Ctx, func(tx *store.Tx) (err error) {
@@ -81,19 +96,44 @@ func (s *Service) Decide(c *server.Call, decision, digest string) (proposal Prop
 			return errNotChecked
 		case proposal.SHA256 != digest:
 			return errWrongDigest
-		case decision == "reject":
-			s.setState(tx, c.Job, verdict.Rejected, "")
-		case proposal.Replaces != store.Value[string](tx, "SELECT proposal_id FROM approvals WHERE app = $1 AND subject = $2", c.App, proposal.Subject):
+		case decision == "approve" && proposal.Replaces != publishedFor(tx, proposal):
 			return errSubjectChanged
-		default:
-			tx.Exec("INSERT INTO approvals (app, subject, proposal_id) VALUES ($1, $2, $3) ON CONFLICT (app, subject) DO UPDATE SET proposal_id = $3",
-				c.App, proposal.Subject, c.Job)
+		}
+		if tx.Exec("UPDATE proposals SET decision_reason = $1 WHERE id = $2", reason, c.Job); decision == "approve" {
+			publish(tx, proposal)
 			s.setState(tx, c.Job, verdict.Approved, "")
+		} else {
+			s.setState(tx, c.Job, verdict.Rejected, "")
 		}
 		proposal, err = s.find(tx, c.App, c.Job)
 		return err
 	})
 	return proposal, err
+}
+
+// publishedFor gives the id of the latest approval for the proposal's subject, or "".
+func publishedFor(tx *store.Tx, p Proposal) string {
+	return store.Value[string](tx, "SELECT proposal_id FROM approvals WHERE app = $1 AND subject = $2", p.App, p.Subject)
+}
+
+// publish makes the proposal its subject's latest approval. The caller has locked the subject.
+func publish(tx *store.Tx, p Proposal) {
+	tx.Exec("INSERT INTO approvals (app, subject, proposal_id) VALUES ($1, $2, $3) ON CONFLICT (app, subject) DO UPDATE SET proposal_id = $3", p.App, p.Subject, p.ID)
+}
+
+// publishUnreviewed is [publish] for a policy that needs no person, and so has nobody to settle a race between
+// two files of one subject. Each is approved, and takes its place among the subject's approvals by the order of the uploads.
+func publishUnreviewed(tx *store.Tx, p Proposal) {
+	const next = `SELECT id, replaces FROM proposals WHERE app = $1 AND subject = $2 AND state = 'approved'
+		AND seq > (SELECT seq FROM proposals WHERE id = $3) ORDER BY seq LIMIT 1`
+	later, isOvertaken := store.One[Proposal](tx, next, p.App, p.Subject, p.ID)
+	if isOvertaken {
+		tx.Exec("UPDATE proposals SET replaces = $1 WHERE id = $2", later.Replaces, p.ID)
+		tx.Exec("UPDATE proposals SET replaces = $1 WHERE id = $2", p.ID, later.ID)
+		return
+	}
+	tx.Exec("UPDATE proposals SET replaces = $1 WHERE id = $2", publishedFor(tx, p), p.ID)
+	publish(tx, p)
 }
 
 // lock gives a proposal as it is once its subject, its job and its row are locked, in that order.

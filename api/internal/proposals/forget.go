@@ -10,9 +10,9 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// erase removes all of a proposal but its id. It can be repeated.
-func (s *Service) erase(c *server.Call) error {
-	var discard *jobs.Job
+// Erase removes all of a proposal but its id. It can be repeated.
+func (s *Service) Erase(c *server.Call) error {
+	var discards []*jobs.Job
 	err := s.db.Update(c.Ctx, func(tx *store.Tx) error {
 		p, err := s.lock(tx, c.App, c.Job)
 		if err != nil && tx.Has("erasures WHERE id = $1 AND app = $2", c.Job, c.App) {
@@ -34,37 +34,45 @@ func (s *Service) erase(c *server.Call) error {
 			s.outbox.Withdraw(tx, p.App, `"proposal":{"id":"`+p.ID+`"`)
 		}
 		tx.Announce(store.Topic(p.ID))
-		c.SHA256, discard = p.SHA256, s.blobs.Discard(tx, p.Blob, jobs.Erase)
+		// The erasure comes last, since it also wipes what the pictures have left in the database's pages.
+		c.SHA256, discards = p.SHA256, append(s.discard(tx, p.Album.Blob), s.blobs.Discard(tx, p.Blob, jobs.Erase))
 		return nil
 	})
 	if err == nil {
-		s.blobs.Finish(c.Ctx, discard)
+		s.blobs.Finish(c.Ctx, discards...)
 	}
 	return err
 }
 
-// dropBytes gives the job that deletes a proposal's bytes, or nil if it has none.
-func (s *Service) dropBytes(tx *store.Tx, id string) *jobs.Job {
-	blob := store.Value[blobs.ID](tx, "SELECT blob FROM proposals WHERE id = $1", id)
-	if tx.Exec("UPDATE proposals SET blob = '', purge_at = NULL WHERE id = $1", id); blob == "" {
-		return nil
+// dropBytes gives the jobs that delete a proposal's file and its pictures.
+func (s *Service) dropBytes(tx *store.Tx, id string) []*jobs.Job {
+	held := store.Value[row](tx, "SELECT blob, pictures AS stored_album FROM proposals WHERE id = $1", id)
+	tx.Exec("UPDATE proposals SET blob = '', pictures = '', purge_at = NULL WHERE id = $1", id)
+	return s.discard(tx, held.Blob, held.StoredAlbum.V.Blob)
+}
+
+func (s *Service) discard(tx *store.Tx, unwanted ...blobs.ID) (discards []*jobs.Job) {
+	for _, blob := range unwanted {
+		if blob != "" {
+			discards = append(discards, s.blobs.Discard(tx, blob, jobs.Discard))
+		}
 	}
-	return s.blobs.Discard(tx, blob, jobs.Discard)
+	return discards
 }
 
 // Purge deletes the bytes that have been kept long enough, one file at a time.
 func (s *Service) Purge(ctx context.Context) (err error) {
 	for more := true; more && err == nil && ctx.Err() == nil; {
-		var discard *jobs.Job
+		var discards []*jobs.Job
 		err = s.db.Update(ctx, func(tx *store.Tx) error {
 			id := s.nextToPurge(tx)
 			if more = id != ""; more {
-				discard = s.dropBytes(tx, id)
+				discards = s.dropBytes(tx, id)
 			}
 			return nil
 		})
 		if err == nil {
-			s.blobs.Finish(ctx, discard)
+			s.blobs.Finish(ctx, discards...)
 		}
 	}
 	return err

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -94,7 +93,11 @@ func (s *Service) takeFetched(c *server.Call) (err error) {
 		return err
 	}
 	defer release()
-	file, err := s.spool(http.MaxBytesReader(c.W, c.R.Body, int64(s.checkers.MaxBytes)))
+	proposal, err := s.reportedOn(c)
+	if err != nil {
+		return err
+	}
+	file, err := s.spool(c, c.R.Body, int64(proposal.Policy.MaxBytes))
 	if refusal := server.AsProblem(err); refusal.Code == string(verdict.TooLarge) || errors.Is(err, errEmpty) {
 		if report.failure = verdict.TooLarge; errors.Is(err, errEmpty) {
 			report.failure = verdict.NotPDF

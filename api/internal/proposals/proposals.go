@@ -3,6 +3,7 @@
 package proposals
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
@@ -10,6 +11,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/callbacks"
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
+	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -49,15 +51,31 @@ var stages = []jobs.Kind{jobs.Fetch, jobs.Scan, jobs.Inspect}
 func New(engine *jobs.Engine, files *blobs.Store, staff *checkers.Service, scans *scanner.Scanner, outbox *callbacks.Outbox, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, blobs: files, checkers: staff, scanner: scans, outbox: outbox, metrics: newMetrics()}
 	rules := jobs.Rules{Patience: settings.OfferLife, Switched: true, GiveUp: s.giveUp}
-	staff.Employ(jobs.Fetch, rules, func(tx *store.Tx, job *jobs.Job) checkers.Task {
-		return store.Value[checkers.Task](tx, "SELECT url FROM proposals WHERE id = $1", job.ID)
-	})
-	staff.Employ(jobs.Inspect, rules, func(tx *store.Tx, job *jobs.Job) checkers.Task {
-		return store.Value[checkers.Task](tx, "SELECT size FROM proposals WHERE id = $1", job.ID)
-	})
+	staff.Employ(jobs.Fetch, rules, s.describe)
+	staff.Employ(jobs.Inspect, rules, s.describe)
 	rules.Work, rules.Workers, rules.Open = s.scanStored, 2, s.scannerIsReady
 	engine.Rules[jobs.Scan] = &rules
 	return s
+}
+
+// withLimits gives the policy, with the server's limits where it has none.
+func (s *Service) withLimits(policy verdict.Policy) verdict.Policy {
+	policy.MaxBytes, policy.MaxPages = cmp.Or(policy.MaxBytes, s.checkers.MaxBytes), cmp.Or(policy.MaxPages, s.checkers.MaxPages)
+	return policy
+}
+
+// describe gives what a checker is told of a proposal's job.
+func (s *Service) describe(tx *store.Tx, job *jobs.Job) checkers.Task {
+	proposal, err := s.find(tx, job.App, job.ID)
+	tx.Fail(err)
+	task := checkers.Task{Limits: checkers.Limits{MaxBytes: proposal.Policy.MaxBytes, MaxPages: proposal.Policy.MaxPages}}
+	if job.Kind == jobs.Fetch {
+		task.URL = proposal.URL
+		return task
+	}
+	task.Size, task.Allow, task.Pictures = proposal.Size, proposal.Policy.Allow, pictures.Most
+	task.Disarm = proposal.Policy.Disarm && proposal.Original == nil
+	return task
 }
 
 // Routes are the calls for apps.
@@ -65,11 +83,12 @@ func (s *Service) Routes() []server.Route {
 	on, ready, taking := s.checkers.WhileOn, s.checkers.Ready, server.Taking
 	submit, review, either := server.Token(apps.Submit), server.Token(apps.Review), server.Token(apps.Submit|apps.Review)
 	return []server.Route{
-		server.On("POST /v1/proposals", on, submit, ready, taking("subject", "proposer", "origin", "callback_path"), s.propose),
+		server.On("POST /v1/proposals", on, submit, ready, taking("subject", "proposer", "origin", "callback_path", "wait"), s.propose),
 		server.On("GET /v1/proposals", either, ready, taking("state", "subject", "proposer", "limit", "after"), s.list),
 		server.On("GET /v1/proposals/{id}", either, ready, taking("wait"), s.get),
-		server.On("DELETE /v1/proposals/{id}", review, ready, taking(), s.erase, server.NoContent),
+		server.On("DELETE /v1/proposals/{id}", review, ready, taking(), s.Erase, server.NoContent),
 		server.On("GET /v1/proposals/{id}/preview", on, review, ready, taking(), s.Preview),
+		server.On("GET /v1/proposals/{id}/pictures/{page}", on, either, ready, taking(), s.Picture),
 		server.On("POST /v1/proposals/{id}/decision", on, review, ready, taking(), s.decide),
 		server.On("GET /v1/accepted/{id}", ready, taking(), s.accepted),
 		server.On("GET /v1/availability", either, taking("proposer", "kind"), s.availability),
@@ -112,8 +131,12 @@ func (s *Service) finish(tx *store.Tx, job *jobs.Job, state verdict.State, code 
 // conclude is the only way out of checking.
 func (s *Service) conclude(tx *store.Tx, job *jobs.Job, state verdict.State, code verdict.Code) {
 	s.setState(tx, job.ID, state, code)
+	counted := state
+	if state == verdict.Approved { // The metric counts verdicts, and this one was approved by its policy.
+		counted = verdict.Checked
+	}
 	tx.OnCommit(func() {
-		s.metrics.jobs.WithLabelValues(string(state), string(code)).Inc()
+		s.metrics.jobs.WithLabelValues(string(counted), string(code)).Inc()
 		s.metrics.duration.Observe(tx.Now.Sub(job.CreatedAt).Seconds())
 		s.engine.Log.Info("verdict", "app", job.App, "job", job.ID, "sha256", job.SHA256, "state", state, "code", code)
 	})

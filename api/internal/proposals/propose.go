@@ -18,7 +18,7 @@ const maxInTransit = 256
 
 var (
 	errErased     = server.NewProblem(http.StatusGone, "erased", "The proposal with this Idempotency-Key has been erased.")
-	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token, so nobody could approve a proposal.")
+	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token and no auto_approve, so nothing could approve a proposal.")
 	// errClaimed undoes the storing of a file whose proposal another call has just made.
 	errClaimed = errors.New("the proposal exists")
 )
@@ -30,10 +30,10 @@ type claim struct {
 	isLink                             bool
 	url, sha256                        string
 	size                               int64
+	policy                             verdict.Policy
 }
 
-func readClaim(c *server.Call) (claimed claim, err error) {
-	query := c.Query()
+func readClaim(c *server.Call, query *server.Query) (claimed claim, err error) {
 	claimed = claim{app: c.App, subject: query.Required("subject"), proposer: query.Required("proposer"), origin: query.Text("origin")}
 	key, path := query.Header("Idempotency-Key"), query.Raw("callback_path")
 	if query.Err != nil {
@@ -53,11 +53,13 @@ func (s *Service) propose(c *server.Call) error {
 	if !c.Owner.Proposes() {
 		return errNoReviewer
 	}
-	claim, err := readClaim(c)
+	query := c.Query()
+	wait := query.Wait()
+	claim, err := readClaim(c, query)
 	if err != nil {
 		return err
 	}
-	c.Job = claim.id
+	c.Job, claim.policy = claim.id, s.withLimits(c.Owner.Policy)
 	err = s.db.Read(c.Ctx, func(tx *store.Tx) error { return refuseIfKnown(tx, claim.id) })
 	isRetry := errors.Is(err, errClaimed)
 	if err == nil {
@@ -75,10 +77,13 @@ func (s *Service) propose(c *server.Call) error {
 		return err
 	}
 	proposal, err := s.read(c.Ctx, c.App, claim.id)
+	if err == nil && (proposal.URL != claim.url || (!claim.isLink && proposal.sentDigest() != claim.sha256)) {
+		return server.ErrKeyReused
+	} else if err == nil && wait > 0 {
+		proposal, err = s.Get(c.Ctx, c.App, claim.id, wait)
+	}
 	if errors.Is(err, server.ErrNotFound) {
 		return errErased
-	} else if err == nil && (proposal.URL != claim.url || (!claim.isLink && proposal.SHA256 != claim.sha256)) {
-		return server.ErrKeyReused
 	}
 	c.SHA256 = proposal.SHA256
 	c.W.Header().Set("Location", "/v1/proposals/"+claim.id)
@@ -108,7 +113,13 @@ func (s *Service) proposeUpload(c *server.Call, claim *claim, isRetry bool) erro
 		return err
 	}
 	defer leaveApps()
-	file, err := s.receive(c)
+	limit := claim.policy.MaxBytes
+	if isRetry { // The app's limit may have been lowered since.
+		if known, err := s.read(c.Ctx, c.App, claim.id); err == nil {
+			limit = max(limit, known.Policy.MaxBytes)
+		}
+	}
+	file, err := s.receive(c, int64(limit))
 	if err != nil {
 		return err
 	}
@@ -128,16 +139,18 @@ func (s *Service) insert(tx *store.Tx, claim claim, blob blobs.ID) (*jobs.Job, e
 	} else if err := s.hasPlace(tx, claim); err != nil {
 		return nil, err
 	}
-	tx.Exec(`INSERT INTO proposals (id, seq, app, subject, proposer, origin, sha256, size, blob, url, callback_path, created_at, updated_at, state, replaces)
-		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM proposals), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, 'checking',
+	tx.Exec(`INSERT INTO proposals (id, seq, app, subject, proposer, origin, sha256, size, blob, url, callback_path, policy, created_at, updated_at, state, replaces)
+		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM proposals), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, 'checking',
 			COALESCE((SELECT proposal_id FROM approvals WHERE app = $2 AND subject = $3), ''))`,
-		claim.id, claim.app, claim.subject, claim.proposer, claim.origin, claim.sha256, claim.size, blob, claim.url, claim.callbackPath, tx.Now)
+		claim.id, claim.app, claim.subject, claim.proposer, claim.origin, claim.sha256, claim.size, blob, claim.url, claim.callbackPath,
+		store.JSON[verdict.Policy]{V: claim.policy}, tx.Now)
 	return &jobs.Job{ID: claim.id, App: claim.app, Sender: claim.proposer, CreatedAt: tx.Now}, nil
 }
 
 // quarantine stores a file and scans it, unless it is known to end abnormally. adopt gives the blob to a proposal, and returns that one's job.
 func (s *Service) quarantine(ctx context.Context, file *blobs.Spooled, adopt func(*store.Tx, blobs.ID) (*jobs.Job, error)) error {
-	var job, unwanted *jobs.Job
+	var job *jobs.Job
+	var unwanted []*jobs.Job
 	err := s.blobs.Put(ctx, file, func(tx *store.Tx, blob blobs.ID) (err error) {
 		if job, err = adopt(tx, blob); err != nil {
 			return err
@@ -154,7 +167,7 @@ func (s *Service) quarantine(ctx context.Context, file *blobs.Spooled, adopt fun
 	if err != nil {
 		return err
 	} else if unwanted != nil {
-		s.blobs.Finish(ctx, unwanted)
+		s.blobs.Finish(ctx, unwanted...)
 		return nil
 	}
 	return s.engine.Do(ctx, job, func(ctx context.Context, job *jobs.Job) error { return s.scan(ctx, job, file.Reader()) })

@@ -2,15 +2,12 @@ package proposals
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/callbacks"
+	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
@@ -35,6 +32,14 @@ type Proposal struct {
 	UpdatedAt store.Time     `json:"updatedAtUtc"`
 	Scan      *verdict.Scan  `json:"scan,omitempty" db:"-"`
 	Facts     *verdict.Facts `json:"facts,omitempty" db:"-"`
+	// Original is set once a disarmed copy has replaced the file that was sent. SHA256, Size, Scan and Facts are then the copy's.
+	Original *Original `json:"original,omitempty" db:"-"`
+	// Pictures are those of the first pages, while the file is checked or approved.
+	Pictures []pictures.Size `json:"pictures,omitempty" db:"-"`
+	Policy   verdict.Policy  `json:"policy" db:"-"`
+	// DecidedAt is set while the proposal is approved or rejected.
+	DecidedAt      store.Time `json:"decidedAtUtc,omitempty"`
+	DecisionReason string     `json:"decisionReason,omitempty"`
 	// ChecksPaused says that checking is switched off.
 	ChecksPaused bool `json:"checksPaused,omitempty"`
 
@@ -43,13 +48,29 @@ type Proposal struct {
 	Replaces     string         `json:"-"`
 	Blob         blobs.ID       `json:"-"`
 	CallbackPath callbacks.Path `json:"-"`
+	Album        album          `json:"-" db:"-"`
 	// ExpiresAt is its job's.
 	ExpiresAt store.Time `json:"-"`
+}
+
+// Viewable reports whether the file and its pictures can be shown.
+func (p Proposal) Viewable() bool { return p.State == verdict.Checked || p.State == verdict.Approved }
+
+// decide gives the verdict that the proposal's file would get with those facts.
+func (p Proposal) decide(facts verdict.Facts) (verdict.State, verdict.Code) {
+	known := verdict.Case{SHA256: p.SHA256, Policy: p.Policy, Facts: facts}
+	if p.Scan != nil { // Without one, the verdict is blocked.
+		known.Scan = *p.Scan
+	}
+	return verdict.Decide(known)
 }
 
 type row struct {
 	Proposal
 	StoredFacts              store.JSON[*verdict.Facts]
+	StoredPolicy             store.JSON[verdict.Policy]
+	StoredOriginal           store.JSON[*Original]
+	StoredAlbum              store.JSON[album]
 	Outcome                  verdict.ScanOutcome
 	Threat, Engine           string
 	SignatureVersion         int64
@@ -60,7 +81,8 @@ type row struct {
 func (s *Service) query(tx *store.Tx, rest string, args ...any) []Proposal {
 	found := []Proposal{}
 	for _, row := range store.All[row](tx, `SELECT id, app, state, code, subject, proposer, origin, url, final_url, redirects, sha256, size,
-			replaces, blob, callback_path, created_at, updated_at, facts AS stored_facts,
+			replaces, blob, callback_path, created_at, updated_at, decision_reason,
+			facts AS stored_facts, policy AS stored_policy, original AS stored_original, pictures AS stored_album,
 			COALESCE((SELECT expires_at FROM jobs WHERE jobs.id = proposals.id), 0) AS expires_at,
 			COALESCE(outcome, '') AS outcome, COALESCE(threat, '') AS threat, COALESCE(engine, '') AS engine,
 			COALESCE(signature_version, 0) AS signature_version, COALESCE(signature_date, 0) AS signature_date, COALESCE(scanned_at, 0) AS scanned_at
@@ -72,7 +94,17 @@ func (s *Service) query(tx *store.Tx, rest string, args ...any) []Proposal {
 				SignatureVersion: row.SignatureVersion, SignatureDate: row.SignatureDate.UTC(), ScannedAt: row.ScannedAt.UTC(),
 			}
 		}
+		p.Policy, p.Original, p.Album = s.withLimits(row.StoredPolicy.V), row.StoredOriginal.V, row.StoredAlbum.V
+		if p.Viewable() {
+			p.Pictures = p.Album.Sizes
+		}
+		if p.State == verdict.Approved || p.State == verdict.Rejected {
+			p.DecidedAt = p.UpdatedAt
+		}
 		p.Message, p.ChecksPaused = verdict.Message(p.State, p.Code, p.Facts), s.checkers.Off
+		if p.Original != nil {
+			p.Message += " " + p.Original.Message()
+		}
 		if p.ChecksPaused && (p.State == verdict.Checking || p.State == verdict.Checked) {
 			p.Message = "Checks paused. The file is kept, and goes on when they resume."
 		}
@@ -115,81 +147,4 @@ func (s *Service) get(c *server.Call) error {
 	proposal, err := s.Get(c.Ctx, c.App, c.Job, wait)
 	c.SHA256 = proposal.SHA256
 	return server.WriteJSON(c, http.StatusOK, proposal, err)
-}
-
-// A Filter chooses a page of an app's proposals. Empty fields choose all.
-type Filter struct {
-	App, Subject, Proposer string
-	States                 []verdict.State
-	// After is the last id of the page before.
-	After string
-	Limit int
-}
-
-// A Page has the newest proposals first.
-type Page struct {
-	Proposals []Proposal `json:"proposals"`
-	// Count is of all pages.
-	Count        int    `json:"count"`
-	Next         string `json:"next,omitempty"`
-	ChecksPaused bool   `json:"checksPaused,omitempty"`
-}
-
-// List gives one page.
-func (s *Service) List(ctx context.Context, filter Filter) (page Page, err error) {
-	if err := s.engine.Expire(ctx); err != nil {
-		return page, err
-	}
-	var args []any
-	parameter := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprint("$", len(args))
-	}
-	where := "WHERE app = " + parameter(filter.App)
-	if filter.Subject != "" {
-		where += " AND subject = " + parameter(filter.Subject)
-	}
-	if filter.Proposer != "" {
-		where += " AND proposer = " + parameter(filter.Proposer)
-	}
-	var states []string
-	for _, state := range filter.States {
-		states = append(states, parameter(state))
-	}
-	if len(states) > 0 {
-		where += " AND state IN (" + strings.Join(states, ", ") + ")"
-	}
-	err = s.db.Read(ctx, func(tx *store.Tx) error {
-		if page.Count = store.Value[int](tx, "SELECT COUNT(*) FROM proposals "+where, args...); filter.After != "" {
-			seq, found := store.One[int64](tx, `SELECT seq FROM proposals WHERE id = $1 AND app = $2
-				UNION ALL SELECT seq FROM erasures WHERE id = $1 AND app = $2`, filter.After, filter.App)
-			if where += " AND seq < " + parameter(seq); !found {
-				return server.ErrNotFound
-			}
-		}
-		page.Proposals = s.query(tx, fmt.Sprintf("%s ORDER BY seq DESC LIMIT %d", where, filter.Limit+1), args...)
-		return nil
-	})
-	if page.ChecksPaused = s.checkers.Off; len(page.Proposals) > filter.Limit {
-		page.Proposals, page.Next = page.Proposals[:filter.Limit], page.Proposals[filter.Limit-1].ID
-	}
-	return page, err
-}
-
-func (s *Service) list(c *server.Call) error {
-	query := c.Query()
-	filter := Filter{App: c.App, Subject: query.Text("subject"), Proposer: query.Text("proposer"), After: query.Text("after"), Limit: query.Limit()}
-	query.Check(filter.Proposer != "" || !query.Values.Has("proposer"), "proposer is empty. Leave it out to list everybody's proposals.")
-	if state := verdict.State(query.Text("state")); state != "" {
-		query.Check(slices.Contains(verdict.States, state), "state must be checking, checked, failed, blocked, approved or rejected.")
-		filter.States = []verdict.State{state}
-	}
-	if query.Err != nil {
-		return query.Err
-	}
-	page, err := s.List(c.Ctx, filter)
-	if errors.Is(err, server.ErrNotFound) {
-		return server.Invalid("after must be the next of an earlier page.")
-	}
-	return server.WriteJSON(c, http.StatusOK, page, err)
 }

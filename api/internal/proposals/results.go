@@ -1,14 +1,10 @@
 package proposals
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"regexp"
-	"slices"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -42,124 +38,73 @@ func (s *Service) leasedBytes(c *server.Call) error {
 	return c.WritePDF(file, job.SHA256, http.Header{})
 }
 
-// takeResult takes one as nothing if its lease is not current, as an attempt if it is abnormal, and otherwise to the verdict.
-func (s *Service) takeResult(c *server.Call) error {
-	var request resultRequest
-	body, err := server.ReadJSON(c, &request)
-	if err == nil {
-		err = request.validate()
-	}
-	if err != nil {
-		return err
-	}
-	facts := request.facts()
-	if c.SHA256 = request.SHA256; facts.Pages > s.checkers.MaxPages {
-		facts.MaxPages = s.checkers.MaxPages
-	}
-	return s.db.Update(c.Ctx, func(tx *store.Tx) error {
-		job, err := s.checkers.Report(tx, c, request.LeaseID, &request.Attempt, store.Digest(c.Session.ID, c.Job, string(body)))
-		if job == nil {
-			return err
-		}
-		if tx.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", store.JSON[verdict.Facts]{V: facts}, job.ID); facts.Abnormal() {
-			s.checkers.Abnormal(tx, job, jobs.Cause(facts.FailureCode))
-			return nil
-		}
-		proposal, err := s.find(tx, job.App, job.ID)
-		known := verdict.Case{SHA256: proposal.SHA256, MaxPages: s.checkers.MaxPages, Facts: facts}
-		if proposal.Scan != nil { // Without one, the verdict is blocked.
-			known.Scan = *proposal.Scan
-		}
-		state, code := verdict.Decide(known)
-		s.finish(tx, job, state, code)
-		return err
+// reportedOn gives the proposal that a checker's call is about, or one with only the server's limits if there is none.
+// It has no say in whether the report is taken, which is for [checkers.Service.Report] to decide.
+func (s *Service) reportedOn(c *server.Call) (Proposal, error) {
+	return store.Ask(c.Ctx, s.db, func(tx *store.Tx) Proposal {
+		return append(s.query(tx, "WHERE id = $1", c.Job), Proposal{Policy: s.withLimits(verdict.Policy{})})[0]
 	})
 }
 
-var pdfVersionSyntax = regexp.MustCompile(`^([0-9]\.[0-9]{1,2})?$`)
-
-// A resultRequest has no field for the scan, so no checker can speak for it.
-// Pointers tell a missing fact from one that is false or zero.
-type resultRequest struct {
-	LeaseID    string `json:"leaseId"`
-	Attempt    int    `json:"attempt"`
-	SHA256     string `json:"sha256"`
-	Inspection struct {
-		Outcome       verdict.Outcome          `json:"outcome"`
-		Pages         *int32                   `json:"pages"`
-		RenderedPages *int32                   `json:"renderedPages"`
-		Encrypted     *bool                    `json:"encrypted"`
-		ActiveContent *[]verdict.ActiveContent `json:"activeContent"`
-		PDFVersion    string                   `json:"pdfVersion"`
-		// FailureCode is out of place here, but must not be overlooked.
-		FailureCode verdict.Code `json:"failureCode"`
-	} `json:"inspection"`
-	FailureCode    verdict.Code      `json:"failureCode"`
-	Reason         verdict.Reason    `json:"reason"`
-	Durations      map[string]int64  `json:"durations"`
-	Wall           string            `json:"wall"`
-	ProfileDigests map[string]string `json:"profileDigests"`
+// takeResult reads the pictures or the copy that follow a result only if they are of use.
+func (s *Service) takeResult(c *server.Call) error {
+	r, err := readResult(c)
+	if err != nil {
+		return err
+	}
+	defer r.skipAttached()
+	c.SHA256 = r.SHA256
+	proposal, err := s.reportedOn(c)
+	if err != nil {
+		return err
+	}
+	if proposal.State == verdict.Checking && (proposal.wantsCopy(r) || proposal.wantsPictures(r)) {
+		release, err := s.transit.Take(c.Ctx, "checker "+c.Session.CheckerID, 2)
+		if err != nil {
+			return err
+		}
+		defer release()
+		if proposal.wantsCopy(r) {
+			return s.takeCopy(c, r)
+		}
+		return s.takePictures(c, r, proposal)
+	}
+	return s.db.Update(c.Ctx, func(tx *store.Tx) error { return s.judge(tx, c, r, proposal, nil) })
 }
 
-func (r *resultRequest) validate() error {
-	switch {
-	case !checkers.LeaseIDSyntax.MatchString(r.LeaseID):
-		return checkers.ErrLeaseID
-	case !checkers.SHA256Syntax.MatchString(r.SHA256):
-		return server.Invalid("sha256 must be 64 lowercase hex digits.")
-	case !pdfVersionSyntax.MatchString(r.Inspection.PDFVersion):
-		return server.Invalid("inspection.pdfVersion must look like 1.7.")
-	case !checkers.WellFormed(r.Durations, func(milliseconds int64) bool { return milliseconds >= 0 }):
-		return server.Invalid("durations must give at most 16 names a number of milliseconds each.")
-	case !checkers.WellFormed(r.ProfileDigests, checkers.ProfileDigestSyntax.MatchString):
-		return server.Invalid("profileDigests must give at most 16 profiles a digest each.")
+// judge takes a result as nothing if its lease is not current, as an attempt if it is abnormal, and otherwise
+// to the verdict. It reads the proposal again once the job is locked. There may be no pictures.
+func (s *Service) judge(tx *store.Tx, c *server.Call, r *result, proposal Proposal, stored *album) error {
+	if proposal.Policy.AutoApprove {
+		tx.Lock("subject", proposal.App, proposal.Subject)
+	}
+	job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
+	if job == nil && stored != nil {
+		return errNoUseForPictures
+	} else if job == nil {
+		return err
+	}
+	if proposal, err = s.find(tx, job.App, job.ID); err != nil {
+		return err
+	}
+	facts := r.facts
+	if facts.Pages > proposal.Policy.MaxPages {
+		facts.MaxPages = proposal.Policy.MaxPages
+	}
+	state, code := proposal.decide(facts)
+	if stored != nil && state != verdict.Checked {
+		return errNoUseForPictures
+	} else if stored != nil {
+		tx.Exec("UPDATE proposals SET pictures = $1 WHERE id = $2", store.JSON[*album]{V: stored}, job.ID)
+	}
+	switch tx.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", store.JSON[verdict.Facts]{V: facts}, job.ID); {
+	case facts.Abnormal():
+		s.checkers.Abnormal(tx, job, jobs.Cause(facts.FailureCode))
+	case state == verdict.Checked && proposal.Policy.AutoApprove:
+		publishUnreviewed(tx, proposal)
+		s.finish(tx, job, verdict.Approved, "")
+	default:
+		s.finish(tx, job, state, code)
 	}
 	return nil
-}
-
-// facts keeps only words from the fixed lists. Any other word, and any missing
-// fact, makes the outcome incomplete.
-func (r *resultRequest) facts() verdict.Facts {
-	inspection, understood := r.Inspection, true
-	facts := verdict.Facts{
-		SHA256:         r.SHA256,
-		Outcome:        known(inspection.Outcome, &understood, verdict.Passed, verdict.Refused, verdict.Incomplete),
-		FailureCode:    known(cmp.Or(r.FailureCode, inspection.FailureCode), &understood, slices.Concat(verdict.ReportedCodes, []verdict.Code{""})...),
-		Pages:          int(given(inspection.Pages, &understood)),
-		RenderedPages:  int(given(inspection.RenderedPages, &understood)),
-		Encrypted:      given(inspection.Encrypted, &understood),
-		ActiveContent:  []verdict.ActiveContent{},
-		PDFVersion:     inspection.PDFVersion,
-		Wall:           known(r.Wall, &understood, "", "landlock", "namespaces"),
-		ProfileDigests: r.ProfileDigests,
-	}
-	for _, kind := range given(inspection.ActiveContent, &understood) {
-		if known(kind, &understood, verdict.ActiveKinds...) != "" && !slices.Contains(facts.ActiveContent, kind) {
-			facts.ActiveContent = append(facts.ActiveContent, kind)
-		}
-	}
-	// A reason only chooses the message, so one that is not known is dropped, and changes nothing.
-	if r.Reason.Explains(facts.FailureCode) {
-		facts.Reason = r.Reason
-	}
-	if !understood {
-		facts.Outcome = verdict.Incomplete
-	}
-	return facts
-}
-
-func known[Word ~string](word Word, understood *bool, list ...Word) Word {
-	if slices.Contains(list, word) {
-		return word
-	}
-	*understood = false
-	return ""
-}
-
-func given[Fact int32 | bool | []verdict.ActiveContent](fact *Fact, understood *bool) (value Fact) {
-	if fact != nil {
-		return *fact
-	}
-	*understood = false
-	return value
 }

@@ -43,20 +43,21 @@ func (s *Service) scan(ctx context.Context, leased *jobs.Job, content io.ReadSee
 		return s.engine.Settle(ctx, leased, func(tx *store.Tx, job *jobs.Job) { s.engine.Postpone(tx, job, scanAgainAfter) })
 	}
 	s.metrics.scans.WithLabelValues(string(scan.Outcome)).Inc()
-	var unwanted *jobs.Job
+	var unwanted []*jobs.Job
 	err := s.db.Update(ctx, func(tx *store.Tx) error {
 		// The job may have ended meanwhile, or another scan may have come first. A finding counts all the same.
 		job, id := s.engine.Lock(tx, leased.ID), leased.ID
 		state, code := scan.Decide()
-		before, exists := store.One[verdict.Code](tx, "SELECT code FROM proposals WHERE id = $1 FOR UPDATE", id)
-		if !exists {
+		before, exists := store.One[Proposal](tx, "SELECT code, sha256 FROM proposals WHERE id = $1 FOR UPDATE", id)
+		// A late scan of an original must not pass for that of its disarmed copy.
+		if !exists || (before.SHA256 != leased.SHA256 && state != verdict.Failed) {
 			return nil
 		}
 		tx.Exec(`INSERT INTO scans (proposal_id, outcome, threat, engine, signature_version, signature_date, scanned_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (proposal_id) DO UPDATE SET outcome = $2, threat = $3 WHERE $8`,
 			id, scan.Outcome, scan.Threat, scan.Engine, scan.SignatureVersion, store.At(scan.SignatureDate), store.At(scan.ScannedAt), state == verdict.Failed)
 		switch {
-		case state == verdict.Failed && job == nil && before != code:
+		case state == verdict.Failed && job == nil && before.Code != code:
 			s.setState(tx, id, state, code)
 		case job == nil || (job.Kind != jobs.Scan && state != verdict.Failed):
 		case state == verdict.Checking:
@@ -73,7 +74,7 @@ func (s *Service) scan(ctx context.Context, leased *jobs.Job, content io.ReadSee
 		return nil
 	})
 	if err == nil {
-		s.blobs.Finish(ctx, unwanted)
+		s.blobs.Finish(ctx, unwanted...)
 	}
 	return err
 }

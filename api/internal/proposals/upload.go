@@ -28,29 +28,28 @@ func contentType(c *server.Call) (mediaType string, parameters map[string]string
 }
 
 // receive spools the request's body, or the one file of its form.
-func (s *Service) receive(c *server.Call) (*blobs.Spooled, error) {
-	limit := int64(s.checkers.MaxBytes)
+func (s *Service) receive(c *server.Call, limit int64) (*blobs.Spooled, error) {
 	if encoding := c.R.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, errEncoded
 	} else if c.R.ContentLength > limit+formOverhead {
-		return nil, s.whyNotReceived(&http.MaxBytesError{})
+		return nil, whyNotReceived(&http.MaxBytesError{}, limit)
 	}
 	mediaType, parameters := contentType(c)
 	if mediaType != "multipart/form-data" {
-		return s.spool(http.MaxBytesReader(c.W, c.R.Body, limit))
+		return s.spool(c, c.R.Body, limit)
 	}
 	form := multipart.NewReader(http.MaxBytesReader(c.W, c.R.Body, limit+formOverhead), parameters["boundary"])
 	part, err := nextFile(form)
 	if part == nil {
-		return nil, s.whyNotReceived(err)
+		return nil, whyNotReceived(err, limit)
 	}
-	file, err := s.spool(http.MaxBytesReader(c.W, part, limit))
+	file, err := s.spool(c, part, limit)
 	if err != nil {
 		return nil, err
 	}
 	if part, err = nextFile(form); part != nil || err != nil {
 		file.Close()
-		return nil, s.whyNotReceived(err)
+		return nil, whyNotReceived(err, limit)
 	}
 	return file, nil
 }
@@ -66,10 +65,10 @@ func nextFile(form *multipart.Reader) (*multipart.Part, error) {
 	}
 }
 
-func (s *Service) spool(body io.Reader) (*blobs.Spooled, error) {
-	file, err := s.blobs.Receive(body)
+func (s *Service) spool(c *server.Call, body io.ReadCloser, limit int64) (*blobs.Spooled, error) {
+	file, err := s.blobs.Receive(http.MaxBytesReader(c.W, body, limit))
 	if err != nil {
-		return nil, s.whyNotReceived(err)
+		return nil, whyNotReceived(err, limit)
 	} else if file.Size == 0 {
 		file.Close()
 		return nil, errEmpty
@@ -78,12 +77,12 @@ func (s *Service) spool(body io.Reader) (*blobs.Spooled, error) {
 }
 
 // whyNotReceived takes nil for a form with no file or with two.
-func (s *Service) whyNotReceived(err error) error {
+func whyNotReceived(err error, limit int64) error {
 	switch _, overflowed := errors.AsType[*http.MaxBytesError](err); {
 	case err == nil:
 		return errNotOneFile
 	case overflowed:
-		return server.NewProblem(http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("The file is larger than %d bytes.", s.checkers.MaxBytes))
+		return server.NewProblem(http.StatusRequestEntityTooLarge, "too_large", fmt.Sprintf("The file is larger than %d bytes.", limit))
 	case errors.Is(err, blobs.ErrSpool):
 		return err
 	}

@@ -72,7 +72,7 @@ func (s site) showOne(c *server.Call, status int, shown view) error {
 }
 
 func (s site) decide(c *server.Call) error {
-	_, err := s.proposals.Decide(c, c.R.PostFormValue("decision"), c.R.PostFormValue("sha256"))
+	_, err := s.proposals.Decide(c, proposals.Decision{Decision: c.R.PostFormValue("decision"), SHA256: c.R.PostFormValue("sha256")})
 	if refusal := server.AsProblem(err); refusal.Status == http.StatusConflict {
 		return s.showOne(c, refusal.Status, view{AfterDecision: true, Alert: refusal.Detail})
 	} else if err != nil {

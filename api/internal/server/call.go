@@ -75,14 +75,19 @@ func ReadJSONUpTo[T any](c *Call, request *T, limit int64) ([]byte, error) {
 	} else if err != nil {
 		return nil, ErrIncomplete
 	}
-	err = json.Unmarshal(body, request)
+	return body, ParseJSON(body, request)
+}
+
+// ParseJSON fills in request, or gives a problem that repeats nothing of the body.
+func ParseJSON[T any](body []byte, request *T) error {
+	err := json.Unmarshal(body, request)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		field, _, _ := strings.Cut(wrong.Field, ".") // The rest may be the client's own key.
-		return nil, Invalid(cmp.Or(field, "The body") + " has the wrong type.")
+		return Invalid(cmp.Or(field, "The body") + " has the wrong type.")
 	} else if err != nil {
-		return nil, Invalid("The body is not valid JSON.")
+		return Invalid("The body is not valid JSON.")
 	}
-	return body, nil
+	return nil
 }
 
 // WriteJSON answers, unless there is an error.

@@ -71,10 +71,10 @@ func Message(state State, code Code, facts *Facts) string {
 	case facts == nil:
 	case code == PageCount && facts.MaxPages > 0:
 		return fmt.Sprintf("The file has %d pages, and the limit is %d. Split it.", facts.Pages, facts.MaxPages)
+	case facts.Reason.Explains(code):
+		return facts.Reason.message(code)
 	case code == HasActiveContent && len(facts.ActiveContent) > 0:
 		return "The file contains " + facts.ActiveInWords() + ". Print it to a new PDF, which keeps only the pages."
-	case facts.Reason.Explains(code):
-		return reasons[facts.Reason].message
 	}
 	if message, found := codeMessages[code]; found {
 		return message

@@ -1,5 +1,7 @@
 package verdict
 
+import "slices"
+
 // A Reason tells apart the causes that share a [Code]. It has no say in a verdict.
 type Reason string
 
@@ -19,7 +21,13 @@ var reasons = map[Reason]struct {
 }
 
 // Explains reports whether the reason is known, and goes with that code.
-func (r Reason) Explains(code Code) bool {
-	known, found := reasons[r]
-	return found && known.code == code
+func (r Reason) Explains(code Code) bool { return r.message(code) != "" }
+
+func (r Reason) message(code Code) string {
+	if known := reasons[r]; known.code == code {
+		return known.message
+	} else if slices.Contains(disarmableCodes, code) {
+		return obstacles[r]
+	}
+	return ""
 }

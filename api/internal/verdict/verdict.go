@@ -12,8 +12,8 @@ type Case struct {
 	// SHA256 is that of the bytes in quarantine.
 	SHA256 string
 	// Scan is the API's own.
-	Scan     Scan
-	MaxPages int
+	Scan   Scan
+	Policy Policy
 	// Facts are what a checker claims.
 	Facts Facts
 }
@@ -32,8 +32,9 @@ func Decide(c Case) (State, Code) {
 	case f.Outcome == Refused && f.supportsRefusal():
 		return Failed, f.FailureCode
 	case f.Outcome == Passed && f.FailureCode == "" &&
-		f.Pages >= 1 && f.Pages <= c.MaxPages && f.RenderedPages == f.Pages &&
-		!f.Encrypted && len(f.ActiveContent) == 0:
+		f.Pages >= 1 && f.Pages <= c.Policy.MaxPages && f.RenderedPages == f.Pages &&
+		len(f.ActiveContent) == 0 && containsAll(c.Policy.Allow, f.Exceptions) &&
+		f.Encrypted == slices.Contains(f.Exceptions, PermissionsPassword):
 		if c.Scan.Outcome != ScanClean {
 			return Failed, ScanIncomplete
 		}

@@ -16,7 +16,7 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 		code   Code
 	}{
 		"all is well":              {func(*Case) {}, Checked, ""},
-		"at the page limit":        {func(c *Case) { c.MaxPages = 2 }, Checked, ""},
+		"at the page limit":        {func(c *Case) { c.Policy.MaxPages = 2 }, Checked, ""},
 		"signatures 72 h old":      {func(c *Case) { c.Scan.SignatureDate = now.Add(-72 * time.Hour) }, Checked, ""},
 		"signatures 5 min ahead":   {func(c *Case) { c.Scan.SignatureDate = now.Add(5 * time.Minute) }, Checked, ""},
 		"signatures older":         {func(c *Case) { c.Scan.SignatureDate = now.Add(-72*time.Hour - time.Second) }, Blocked, NotScanned},
@@ -31,7 +31,7 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 		"not opened, and stale":    {func(c *Case) { c.Scan = Scan{Outcome: ScanEncrypted} }, Blocked, NotScanned},
 		"other bytes":              {func(c *Case) { c.Facts.SHA256 = "b" }, Blocked, DigestMismatch},
 		"no pages":                 {func(c *Case) { c.Facts.Pages, c.Facts.RenderedPages = 0, 0 }, Blocked, Inconclusive},
-		"too many pages":           {func(c *Case) { c.MaxPages = 1 }, Blocked, Inconclusive},
+		"too many pages":           {func(c *Case) { c.Policy.MaxPages = 1 }, Blocked, Inconclusive},
 		"a page not rendered":      {func(c *Case) { c.Facts.RenderedPages = 1 }, Blocked, Inconclusive},
 		"passed but encrypted":     {func(c *Case) { c.Facts.Encrypted = true }, Blocked, Inconclusive},
 		"passed but active":        {func(c *Case) { c.Facts.ActiveContent = ActiveKinds[:1] }, Blocked, Inconclusive},
@@ -45,7 +45,7 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 		"active, yet nothing":      {refuse(HasActiveContent), Blocked, Inconclusive},
 	} {
 		c := Case{
-			SHA256: "a", MaxPages: 200, Scan: Scan{Outcome: ScanClean, SignatureDate: now, ScannedAt: now},
+			SHA256: "a", Policy: Policy{MaxPages: 200}, Scan: Scan{Outcome: ScanClean, SignatureDate: now, ScannedAt: now},
 			Facts: Facts{SHA256: "a", Outcome: Passed, Pages: 2, RenderedPages: 2},
 		}
 		test.change(&c)

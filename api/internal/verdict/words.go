@@ -103,11 +103,13 @@ type Facts struct {
 	FailureCode Code    `json:"failureCode,omitempty"`
 	Reason      Reason  `json:"reason,omitempty"`
 	// MaxPages is the API's own: the limit at the time, for a file that is over it.
-	MaxPages       int               `json:"maxPages,omitempty"`
-	Pages          int               `json:"pages"`
-	RenderedPages  int               `json:"renderedPages"`
-	Encrypted      bool              `json:"encrypted"`
-	ActiveContent  []ActiveContent   `json:"activeContent"`
+	MaxPages      int             `json:"maxPages,omitempty"`
+	Pages         int             `json:"pages"`
+	RenderedPages int             `json:"renderedPages"`
+	Encrypted     bool            `json:"encrypted"`
+	ActiveContent []ActiveContent `json:"activeContent"`
+	// Exceptions are those that the checker used. What they cover is not in ActiveContent.
+	Exceptions     []Exception       `json:"exceptions,omitempty"`
 	PDFVersion     string            `json:"pdfVersion,omitempty"`
 	Wall           string            `json:"wall,omitempty"`
 	ProfileDigests map[string]string `json:"profileDigests,omitempty"`

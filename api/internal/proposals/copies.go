@@ -1,0 +1,84 @@
+package proposals
+
+import (
+	"cmp"
+	"errors"
+	"io"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
+	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
+	"github.com/lazaret-sandbox/lazaret/api/internal/server"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
+)
+
+// An Original is all that is kept of a file that a disarmed copy has replaced.
+type Original struct {
+	SHA256 string        `json:"sha256"`
+	Size   int           `json:"size"`
+	Scan   *verdict.Scan `json:"scan"`
+	verdict.Changes
+}
+
+// An announcedCopy is what a result says of the copy that follows it.
+type announcedCopy struct {
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+	verdict.Changes
+}
+
+// sentDigest is that of the file that the app sent.
+func (p Proposal) sentDigest() string {
+	if p.Original != nil {
+		return p.Original.SHA256
+	}
+	return p.SHA256
+}
+
+// wantsCopy reports whether the result's copy can replace the proposal's file. A copy is never disarmed again.
+func (p Proposal) wantsCopy(r *result) bool {
+	return r.Copy != nil && p.Original == nil && p.Policy.TakesCopy(p.decide(r.facts)) &&
+		r.Copy.Understood(p.Policy.MaxPages) && r.Copy.Size <= int64(p.Policy.MaxBytes) && r.Copy.SHA256 != p.SHA256
+}
+
+// takeCopy puts a copy into quarantine in the original's place, from where it goes the way of an upload.
+// The original's bytes are deleted, so that no call can ever serve them.
+func (s *Service) takeCopy(c *server.Call, r *result) error {
+	file, err := s.blobs.Receive(io.LimitReader(r.attached, r.Copy.Size+1))
+	if errors.Is(err, blobs.ErrSpool) {
+		return err
+	} else if err != nil {
+		return server.ErrIncomplete
+	}
+	defer file.Close()
+	if file.Size != r.Copy.Size || file.SHA256 != r.Copy.SHA256 {
+		return server.Invalid("The bytes after the result must have copy.size and copy.sha256.")
+	}
+	var unwanted []*jobs.Job
+	err = s.quarantine(c.Ctx, file, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
+		job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
+		if job == nil {
+			return nil, cmp.Or(err, errClaimed)
+		}
+		sent, err := s.find(tx, job.App, job.ID)
+		if err != nil || !sent.wantsCopy(r) {
+			return nil, cmp.Or(err, errors.New("the proposal changed during its lease"))
+		}
+		original := Original{sent.SHA256, sent.Size, sent.Scan, r.Copy.Changes}
+		original.ChangedPages = append([]int{}, original.ChangedPages...)
+		discards := s.dropBytes(tx, job.ID)
+		tx.OnCommit(func() {
+			unwanted = discards
+			s.engine.Log.Info("disarmed", "app", job.App, "job", job.ID, "original", original.SHA256, "sha256", file.SHA256)
+		})
+		tx.Exec("DELETE FROM scans WHERE proposal_id = $1", job.ID)
+		tx.Exec("UPDATE proposals SET sha256 = $1, size = $2, blob = $3, original = $4, facts = '', updated_at = $5 WHERE id = $6",
+			file.SHA256, file.Size, blob, store.JSON[Original]{V: original}, tx.Now, job.ID)
+		tx.Announce(s.engine.Topic(jobs.Inspect, "")) // The proposer's next file may be waiting for this lease.
+		return job, nil
+	})
+	if s.blobs.Finish(c.Ctx, unwanted...); errors.Is(err, errClaimed) { // It is a replay.
+		return nil
+	}
+	return err
+}
