@@ -16,6 +16,7 @@ import (
 const (
 	maxFileBytes = 64 << 20
 	maxPages     = 10_000
+	maxPictures  = 64
 	maxLeaseLife = 10 * time.Minute
 )
 
@@ -35,6 +36,10 @@ type Lease struct {
 	Size   int    `json:"size"`
 	URL    string `json:"url"`
 	Source Source `json:"source"`
+	// Allow, Disarm and Pictures say what else an inspect job asks for. An API that sends none of them takes nothing but a plain result.
+	Allow    []string `json:"allow"`
+	Disarm   bool     `json:"disarm"`
+	Pictures int      `json:"pictures"`
 	// Life is what was left of the lease when it came, by the API's clock alone.
 	Life time.Duration `json:"-"`
 }
@@ -76,7 +81,7 @@ func parseLease(body []byte, date string) (*Lease, error) {
 	lease.Life = min(lease.ExpiresAt.Sub(sent.Add(time.Second)), maxLeaseLife)
 	hasWork := (len(lease.SHA256) == 64 && sha256Syntax.MatchString(lease.SHA256)) || (lease.SHA256 == "" && (lease.URL != "" || lease.Source != Source{}))
 	if lease.ContractVersion != contractVersion || !isID(lease.JobID) || !isID(lease.LeaseID) || !hasWork ||
-		lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
+		lease.Pictures < 0 || lease.Pictures > maxPictures || lease.Life <= 0 || lease.Size < 0 || lease.Size > maxFileBytes ||
 		lease.Limits.MaxBytes < 1 || lease.Limits.MaxBytes > maxFileBytes || lease.Limits.MaxPages < 1 || lease.Limits.MaxPages > maxPages {
 		return nil, errMalformed
 	}
@@ -99,38 +104,6 @@ func (s *Session) Bytes(ctx context.Context, lease *Lease, to io.Writer) error {
 		return ErrWrongLength
 	case err == nil && hex.EncodeToString(hash.Sum(nil)) != lease.SHA256:
 		return ErrWrongDigest
-	}
-	return err
-}
-
-// A Result is the report on an inspect job.
-type Result struct {
-	LeaseID        string            `json:"leaseId"`
-	Attempt        int               `json:"attempt"`
-	SHA256         string            `json:"sha256"`
-	Inspection     Inspection        `json:"inspection"`
-	FailureCode    string            `json:"failureCode,omitempty"`
-	Reason         string            `json:"reason,omitempty"`
-	Durations      map[string]int64  `json:"durations"`
-	Wall           string            `json:"wall,omitempty"`
-	ProfileDigests map[string]string `json:"profileDigests"`
-}
-
-// An Inspection holds the facts about the file.
-type Inspection struct {
-	Outcome       string   `json:"outcome"`
-	Pages         int      `json:"pages"`
-	RenderedPages int      `json:"renderedPages"`
-	Encrypted     bool     `json:"encrypted"`
-	ActiveContent []string `json:"activeContent"`
-	PDFVersion    string   `json:"pdfVersion,omitempty"`
-}
-
-// Report sends a result. It can be repeated.
-func (s *Session) Report(ctx context.Context, lease *Lease, result Result) error {
-	body, err := json.Marshal(result)
-	if err == nil {
-		_, err = s.client.do(ctx, s.token, request{method: "POST", path: "jobs/" + lease.JobID + "/result", body: body}, http.StatusNoContent)
 	}
 	return err
 }

@@ -29,9 +29,10 @@ type commandLine struct {
 }
 
 var (
-	commandNames = []string{"check", "supervise", "run", "selftest", "profile"}
+	commandNames = []string{"check", "disarm", "supervise", "run", "selftest", "profile"}
 	commands     = []kong.Option{
 		kong.DynamicCommand("check", "Check PDFs: their structure, active content, and that every page renders.", "", &checkCommand{}),
+		kong.DynamicCommand("disarm", "Write copies of PDFs that pass the check, and show the same pages.", "", &disarmCommand{}),
 		kong.DynamicCommand("supervise", "Lease jobs from lazaret-api and do them, as a container's PID 1.", "", &superviseCommand{}),
 		kong.DynamicCommand("run", "Run any program under a profile.", "", &runCommand{}),
 		kong.DynamicCommand("selftest", "Prove the sandbox's walls on this host.", "", &selftestCommand{}),

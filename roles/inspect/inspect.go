@@ -1,5 +1,5 @@
-// Package inspect does one leased inspect job: it downloads the bytes, inspects
-// them, and reports the facts. The verdict is the API's.
+// Package inspect does one leased inspect job: it downloads the bytes, inspects or
+// disarms them, and reports the facts. The verdict is the API's.
 package inspect
 
 import (
@@ -62,7 +62,7 @@ func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 
 // inspect fails if the API did not give the bytes. That is no fact about the file,
 // so nothing is reported, and the job is offered again when its lease ends.
-func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Report, error) {
+func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Disarming, error) {
 	// The tools keep half of the time, or a slow API would pass for a hostile file.
 	downloading, cancel := context.WithTimeout(ctx, time.Until(job.WorkDeadline)/2)
 	defer cancel()
@@ -71,7 +71,7 @@ func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Report, er
 	if err != nil {
 		report := pdf.Failure(tools.ToolUnavailable, os.NewSyscallError("memfd_create", err).Error())
 		report.HostFault = true
-		return report, nil
+		return pdf.Disarming{Report: report}, nil
 	}
 	file := os.NewFile(uintptr(fd), "download")
 	defer file.Close()
@@ -85,34 +85,56 @@ func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Report, er
 	})
 	switch {
 	case err != nil:
-		return pdf.Report{}, err
+		return pdf.Disarming{}, err
 	case errors.Is(wrong, apiclient.ErrWrongDigest):
-		return pdf.Failure(digestMismatch, wrong.Error()), nil
+		return pdf.Disarming{Report: pdf.Failure(digestMismatch, wrong.Error())}, nil
 	case wrong != nil:
-		return pdf.Failure(downloadFailed, wrong.Error()), nil
+		return pdf.Disarming{Report: pdf.Failure(downloadFailed, wrong.Error())}, nil
 	}
 
 	ctx, cancel = context.WithDeadline(ctx, job.WorkDeadline)
 	defer cancel()
-	return w.inspector.Inspect(ctx, io.NewSectionReader(file, 0, int64(job.Size)), pdf.Options{MaxBytes: job.Limits.MaxBytes, MaxPages: job.Limits.MaxPages})
+	content := io.NewSectionReader(file, 0, int64(job.Size))
+	// An exception that this checker does not know covers nothing.
+	options := pdf.Options{MaxBytes: job.Limits.MaxBytes, MaxPages: job.Limits.MaxPages, Allow: words[pdf.Exception](job.Allow), Pictures: job.Pictures}
+	if job.Disarm {
+		return w.inspector.Disarm(ctx, content, options)
+	}
+	report, err := w.inspector.Inspect(ctx, content, options)
+	return pdf.Disarming{Report: report}, err
 }
 
-func (w *Worker) result(job apiclient.Job, report pdf.Report) apiclient.Result {
-	active := []string{}
-	for _, kind := range report.ActiveContent {
-		active = append(active, string(kind))
+// words never gives nil, which JSON would send as null.
+func words[To, From ~string](list []From) []To {
+	converted := []To{}
+	for _, word := range list {
+		converted = append(converted, To(word))
 	}
+	return converted
+}
+
+func (w *Worker) result(job apiclient.Job, report pdf.Disarming) apiclient.Result {
 	result := apiclient.Result{
 		LeaseID: job.LeaseID, Attempt: job.Attempt, SHA256: job.SHA256,
 		Inspection: apiclient.Inspection{
 			Outcome: string(report.Outcome), Pages: report.Pages, RenderedPages: report.RenderedPages,
-			Encrypted: report.Encrypted, ActiveContent: active, PDFVersion: report.PDFVersion,
+			Encrypted: report.Encrypted, ActiveContent: words[string](report.ActiveContent), Exceptions: words[string](report.Exceptions), PDFVersion: report.PDFVersion,
 		},
 		FailureCode: string(report.FailureCode), Reason: string(report.Reason),
 		Durations: map[string]int64{
 			"structureMs": report.Durations.Structure, "renderMs": report.Durations.Render, "totalMs": report.Durations.Total,
 		},
 		ProfileDigests: w.ProfileDigests,
+	}
+	for _, picture := range report.Pictures {
+		result.Pictures = append(result.Pictures, apiclient.Picture(picture))
+	}
+	if report.Outcome == pdf.Disarmed { // The original is refused. Another job inspects the copy.
+		result.Inspection.Outcome, result.FailureCode = string(pdf.Refused), string(report.Refusal)
+		result.Copy = &apiclient.Copy{
+			SHA256: report.CopySHA256, Size: len(report.Copy), Content: report.Copy,
+			Removed: words[string](report.Removed), SignatureVoided: report.SignatureVoided, ChangedPages: report.ChangedPages,
+		}
 	}
 	// Contract 1 has no word for the broker, and an API blocks a file whose result has a word that it does not know.
 	if w.Wall == "landlock" || w.Wall == "namespaces" {

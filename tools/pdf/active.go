@@ -13,6 +13,8 @@ func (s *activeSet) addIf(condition bool, kind ActiveContent) {
 	}
 }
 
+func (s activeSet) has(kind ActiveContent) bool { return s&(1<<slices.Index(activeKinds, kind)) != 0 }
+
 func (s activeSet) list() []ActiveContent {
 	kinds := []ActiveContent{}
 	for i, kind := range activeKinds {
@@ -54,12 +56,27 @@ type findings struct {
 	active activeSet
 	// unclear says that the walk reached something that may be anything.
 	unclear bool
+	// used are the exceptions that covered an attachment, and refusedKinds the attachments that another one would have.
+	used         []Exception
+	refusedKinds []*attachmentKind
+	// otherAttachments says that there are some which no exception covers.
+	otherAttachments bool
+}
+
+// rules adjust a walk. With the zero value, it allows nothing and notes no culprits.
+type rules struct {
+	allowed  []Exception
+	holds    judgeOfContent
+	culprits *culprits
 }
 
 type walk struct {
 	*document
+	rules
 	findings
-	queue []step
+	// current is the container that is being visited.
+	current value
+	queue   []step
 	// visited holds the roles that each container was seen in, by its first member.
 	visited []role
 }
@@ -71,12 +88,12 @@ type step struct {
 
 // findActiveContent judges structure, not words. It looks at every dictionary
 // that the document's roots lead to, once for each role.
-func findActiveContent(d *document) findings {
-	w := &walk{document: d, visited: make([]role, len(d.values))}
+func findActiveContent(d *document, by rules) findings {
+	w := &walk{document: d, rules: by, visited: make([]role, len(d.values))}
 	for _, root := range d.roots {
 		for w.treatAs(anything, root); len(w.queue) > 0; {
 			next := w.queue[len(w.queue)-1]
-			w.queue = w.queue[:len(w.queue)-1]
+			w.queue, w.current = w.queue[:len(w.queue)-1], next.value
 			w.visit(next.value, next.role)
 		}
 	}
@@ -87,10 +104,31 @@ func findActiveContent(d *document) findings {
 func (w *walk) treatAs(role role, values ...value) {
 	for _, v := range values {
 		w.unclear = w.unclear || v.kind == unknowable
+		if w.culprits != nil && role == automaticAction && v.count > 0 {
+			w.culprits.automatic = append(w.culprits.automatic, edge{w.current.at, v.at})
+		}
 		if v.count > 0 && w.visited[v.at]&role == 0 {
 			w.visited[v.at] |= role
 			w.queue = append(w.queue, step{v, role})
 		}
+	}
+}
+
+// found notes active content if the condition holds. The culprit is the container, or only its entry under a key.
+func (w *walk) found(condition bool, kind ActiveContent, container value, key ...string) {
+	switch w.active.addIf(condition, kind); {
+	case !condition || w.culprits == nil:
+	case len(key) == 0:
+		w.culprits.whole[container.at] = true
+	default:
+		w.culprits.entries[container.at] = append(w.culprits.entries[container.at], key...)
+	}
+}
+
+// foundUnclicked notes an action that is active only because nobody has clicked.
+func (w *walk) foundUnclicked(condition bool, action value) {
+	if w.active.addIf(condition, AutoOpen); condition && w.culprits != nil {
+		w.culprits.unclicked[action.at] = true
 	}
 }
 
@@ -118,21 +156,21 @@ func (w *walk) dictionary(dict value) {
 		case "Names":
 			w.treatAs(scriptTree, w.get(v, "JavaScript")...)
 		case "AcroForm":
-			w.active.addIf(w.has(v, func(form value) bool { return form.isStream() || form.count > 0 }, "XFA"), XFA)
+			w.found(w.has(v, func(form value) bool { return form.isStream() || form.count > 0 }, "XFA"), XFA, v, "XFA")
 		case "EF":
 			w.attachment(dict, v)
 		case "Subtype":
-			w.active.addIf(slices.Contains(multimediaAnnotations, w.nameOf(v)), Multimedia)
+			w.found(slices.Contains(multimediaAnnotations, w.nameOf(v)), Multimedia, dict)
 		case "RichMediaContent", "3DD", "Movie", "Sound":
-			w.active.addIf(w.hasAny(dict, "Rect"), Multimedia)
+			w.found(w.hasAny(dict, "Rect"), Multimedia, dict, key)
 		case "URI":
-			w.active.addIf(w.has(v, value.isUnsafe, "Base"), UnsafeLink)
+			w.found(w.has(v, value.isUnsafe, "Base"), UnsafeLink, dict, key)
 		case "FS":
-			w.active.addIf(w.hasName(v, unsafeText), UnsafeLink)
+			w.found(w.hasName(v, unsafeText), UnsafeLink, dict, key)
 		case "F": // A stream whose bytes are in another file.
-			w.active.addIf(dict.isStream() && w.isFile(v), AutoOpen)
+			w.found(dict.isStream() && w.isFile(v), AutoOpen, dict, key)
 		case "Ref": // A page of another file, drawn into this one.
-			w.active.addIf(dict.isStream() && w.has(v, w.isFile, "F"), AutoOpen)
+			w.found(dict.isStream() && w.has(v, w.isFile, "F"), AutoOpen, dict, key)
 		}
 	}
 }
@@ -158,7 +196,7 @@ func (w *walk) visit(v value, role role) {
 		w.treatAs(automaticAction, w.get(v, "Names")...)
 	case role == attachmentTable:
 		for _, content := range w.entries(v) {
-			w.active.addIf(content.isStream(), EmbeddedFile)
+			w.found(content.isStream(), EmbeddedFile, v)
 		}
 	default:
 		w.action(v, role)
@@ -167,18 +205,18 @@ func (w *walk) visit(v value, role role) {
 
 func (w *walk) action(action value, role role) {
 	// Some viewers run /JS whatever /S says.
-	w.active.addIf(w.has(action, value.isText, "JS") || w.has(action, value.isStream, "JS"), JavaScript)
+	w.found(w.has(action, value.isText, "JS") || w.has(action, value.isStream, "JS"), JavaScript, action)
 	for _, kind := range w.get(action, "S") {
 		switch kind := w.nameOf(kind); kind {
 		case "URI":
-			w.active.addIf(role == automaticAction, AutoOpen)
-			w.active.addIf(w.has(action, value.isUnsafe, "URI"), UnsafeLink)
+			w.foundUnclicked(role == automaticAction, action)
+			w.found(w.has(action, value.isUnsafe, "URI"), UnsafeLink, action)
 		case "GoToR", "GoToE", "Thread":
-			w.active.addIf(role == automaticAction && (kind != "Thread" || w.hasAny(action, "F")), AutoOpen)
-			w.active.addIf(w.has(action, func(file value) bool { return w.hasName(file, unsafeText) || w.hasName(file, programText) }, "F"), UnsafeLink)
+			w.foundUnclicked(role == automaticAction && (kind != "Thread" || w.hasAny(action, "F")), action)
+			w.found(w.has(action, func(file value) bool { return w.hasName(file, unsafeText) || w.hasName(file, programText) }, "F"), UnsafeLink, action)
 		default:
 			content, isActive := activeActions[kind]
-			w.active.addIf(isActive, content)
+			w.found(isActive, content, action)
 		}
 	}
 	w.treatAs(role, w.get(action, "Next")...)
@@ -187,7 +225,21 @@ func (w *walk) action(action value, role role) {
 // attachment looks for the stream under /EF. A font or an image can be called
 // /EF too, so beyond the usual keys the holder must look like a file.
 func (w *walk) attachment(holder, table value) {
-	w.active.addIf(w.has(table, value.isStream, fileKeys...), EmbeddedFile)
+	isAttached := w.has(table, value.isStream, fileKeys...)
+	var kind *attachmentKind
+	if isAttached && w.holds != nil {
+		kind = w.kindOfAttachment(holder, table)
+	}
+	switch {
+	case kind == nil:
+		w.otherAttachments = w.otherAttachments || isAttached
+	case slices.Contains(w.allowed, kind.exception):
+		w.used = including(w.used, kind.exception)
+		return
+	default:
+		w.refusedKinds = including(w.refusedKinds, kind)
+	}
+	w.found(isAttached, EmbeddedFile, holder)
 	if w.isFile(holder) || w.isNamed(holder, "Type", "Filespec") {
 		w.treatAs(attachmentTable, table)
 	}
@@ -198,4 +250,11 @@ func (w *walk) isFile(v value) bool { return v.isText() || w.has(v, value.isText
 // hasName reports whether a file specification holds a name of that kind.
 func (w *walk) hasName(file value, kind kind) bool {
 	return file.kind == kind || w.has(file, func(name value) bool { return name.kind == kind }, fileKeys...)
+}
+
+func including[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }

@@ -1,6 +1,7 @@
 package pdf
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type builder struct {
 	// pending holds the members of the containers that are still open.
 	pending []value
 	spent   int
+	// extents, unless it is nil, collects where the containers are written, by their first member.
+	extents map[uint32]extent
 }
 
 func newBuilder() *builder {
@@ -75,7 +78,25 @@ func (b *builder) wordyText(content []byte, cut bool) value {
 	case isUnsafeLink(content, cut):
 		return value{kind: unsafeText}
 	case namesProgram(content):
-		return value{kind: programText}
+		return value{kind: programText, at: b.intern(normalName(content))}
+	case bytes.HasPrefix(content, []byte("\xfe\xff")):
+		content = normalName(content)
 	}
 	return value{kind: text, at: b.intern(content)}
+}
+
+// normalName lets a file's name be compared with ASCII ones, also if it is written in UTF-16.
+func normalName(content []byte) []byte {
+	pairs, isUTF16 := bytes.CutPrefix(content, []byte("\xfe\xff"))
+	if !isUTF16 {
+		return content
+	}
+	var name []byte
+	for pair := range slices.Chunk(pairs, 2) {
+		if len(pair) < 2 || pair[0] != 0 {
+			return content
+		}
+		name = append(name, pair[1])
+	}
+	return name
 }

@@ -26,9 +26,12 @@ type census struct {
 	spans   []span
 	// withoutFirst holds the streams that have /N and no /First, and so were not opened.
 	withoutFirst map[uint32]bool
-	// root is the catalog that the last trailer names, or else the last catalog.
-	root, catalog uint32
-	encrypted     bool
+	// root is the catalog that the last trailer names, or else the last catalog. info has the title and the author.
+	root, catalog, info uint32
+	trailers            []value
+	encrypted           bool
+	// key is nil unless the file is encrypted and can be read.
+	key *fileKey
 	// lastHeader is the offset of the last object.
 	lastHeader int
 	// allowance is how many more bytes may be read or decoded.
@@ -54,11 +57,19 @@ type rawStream struct {
 // decodedAllowance is for all the object streams and tables of a file, and is several times what maxValues can come from.
 const decodedAllowance = 128 << 20
 
-// takeCensus, and all work on its result, ends as exhausted when ctx does.
-func takeCensus(ctx context.Context, content []byte) *census {
+// newCensus is empty. All work on it ends as exhausted when ctx does.
+func newCensus(ctx context.Context, content []byte, key *fileKey) *census {
 	// A byte is read more than once only where objects overlap, as they do in a damaged file.
-	c := &census{builder: newBuilder(), content: content, latest: map[uint32]place{}, starts: map[place]bool{}, allowance: 8*len(content) + decodedAllowance}
+	c := &census{
+		builder: newBuilder(), content: content, key: key,
+		latest: map[uint32]place{}, starts: map[place]bool{}, allowance: 8*len(content) + decodedAllowance,
+	}
 	context.AfterFunc(ctx, func() { c.interrupted.Store(true) })
+	return c
+}
+
+func takeCensus(ctx context.Context, content []byte, key *fileKey) *census {
+	c := newCensus(ctx, content, key)
 	c.findHeaders()
 	for at := range occurrences(content, "trailer") {
 		c.addTrailer(at)
@@ -92,8 +103,7 @@ func (c *census) findHeaders() {
 		if number, isPlain := plainNumber(written); found && isPlain {
 			header := place{offset: at, number: number}
 			c.starts[header], c.lastHeader = true, at
-			header.generation, _ = plainNumber(generation)
-			c.addObject(header, search.at)
+			c.addObject(c.withGeneration(header, generation), search.at)
 		} else if found { // Each viewer makes another number of it.
 			c.incomplete = c.incomplete || slices.ContainsFunc(c.read(c.content, search.at).readings, func(v value) bool { return v.kind != scalar })
 		}
@@ -101,17 +111,35 @@ func (c *census) findHeaders() {
 	}
 }
 
-func (c *census) read(data []byte, start int) parsed {
+// withGeneration notes a generation that viewers may read in different ways, where the object's key depends on it.
+func (c *census) withGeneration(header place, written []byte) place {
+	generation, isPlain := plainNumber(written)
+	header.generation, c.incomplete = generation, c.incomplete || (c.key != nil && !isPlain)
+	return header
+}
+
+// isLocked reports whether the file's strings and streams cannot be read.
+func (c *census) isLocked() bool { return c.encrypted && c.key == nil }
+
+// read is for what is never encrypted: a trailer, or the content of an object stream.
+func (c *census) read(data []byte, start int) parsed { return c.readWith(data, start, nil) }
+
+func (c *census) readWith(data []byte, start int, decrypt func([]byte) ([]byte, bool)) parsed {
 	if c.exhausted() {
 		return parsed{end: start}
 	}
-	object := c.parse(data, start, c.allowance)
+	object := c.parse(data, start, c.allowance, decrypt)
 	c.allowance -= object.work
 	return object
 }
 
 func (c *census) addObject(header place, start int) {
-	object := c.read(c.content, start)
+	object := c.readWith(c.content, start, c.key.forObject(header))
+	if c.key != nil && len(object.readings) > 0 && len(c.written(object.readings[0], "W")) > 0 && object.readings[0].isStream() {
+		for _, reading := range c.read(c.content, start).readings { // Some viewers decrypt no string of a table.
+			c.define(header.number, reading)
+		}
+	}
 	c.add(header, object.readings, object.readings)
 	if object.longTo > 0 && len(object.readings) > 0 && object.readings[0].kind >= array {
 		c.spans = append(c.spans, span{header, start, object.longTo, object.readings})
@@ -169,8 +197,16 @@ func (c *census) isTrailer(dict value) bool {
 			c.root = root.at
 		}
 	}
-	c.encrypted = c.encrypted || (len(roots) > 0 && len(c.written(dict, "Encrypt")) > 0)
-	return len(roots) > 0
+	if len(roots) == 0 {
+		return false
+	}
+	for _, info := range c.written(dict, "Info") {
+		if info.kind == reference {
+			c.info = info.at
+		}
+	}
+	c.trailers, c.encrypted = append(c.trailers, dict), c.encrypted || len(c.written(dict, "Encrypt")) > 0
+	return true
 }
 
 // occurrences gives the offset after each occurrence of a word.

@@ -76,7 +76,7 @@ func TestImagesThatFitAreNotRefused(t *testing.T) {
 		"a progressive JPEG, A1 at 300 dpi": withImage("", "/Width 7016/Height 9933/Filter/DCTDecode", jpegOf(t, 0xc2, 7016, 9933)),
 		"JPEG 2000, A4 at 600 dpi":          withImage("", "/Width 4961/Height 7016/Filter/JPXDecode", jpxOf(4961, 7016)),
 	} {
-		images := takeCensus(t.Context(), file).weighImages()
+		images := takeCensus(t.Context(), file, nil).weighImages()
 		if err := images.refusal(1, profile.Limits); err != nil || len(images.all) != 1 || images.brokenJPEG {
 			t.Errorf("%s: %v, %+v", name, err, images)
 		}
@@ -125,7 +125,7 @@ func FuzzImageHeaders(f *testing.F) {
 	f.Add(jpxOf(99, 99))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, filter := range []string{"DCTDecode", "JPXDecode"} {
-			for _, cost := range takeCensus(t.Context(), withImage("", "/Width 9/Height 9/Filter/"+filter, data)).weighImages().all {
+			for _, cost := range takeCensus(t.Context(), withImage("", "/Width 9/Height 9/Filter/"+filter, data), nil).weighImages().all {
 				if cost.time < 0 || !(cost.memory >= 0) {
 					t.Errorf("%s: %+v", filter, cost)
 				}

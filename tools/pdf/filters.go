@@ -12,21 +12,33 @@ import (
 // maxDecoded bounds one object stream or table, and so the memory for it.
 const maxDecoded = 32 << 20
 
-// decode gives the data of an object stream or a table. It reports false where a viewer
+// decode gives the data of an object stream or an attachment. It reports false where a viewer
 // may get other data: for damage, for a filter that it lacks, and for a dictionary that can be read in two ways.
 func (c *census) decode(raw rawStream) (data []byte, isWhole bool) {
+	return c.decodeAs(raw, c.key != nil)
+}
+
+// bytesOf gives what stands between a stream's keywords. It reports false if no line ends after the first.
+func (c *census) bytesOf(raw rawStream) (encoded []byte, isClear bool) {
+	afterReturn, hadReturn := bytes.CutPrefix(bytes.TrimLeft(c.content[raw.start:], " \t"), []byte("\r"))
+	afterFeed, hadFeed := bytes.CutPrefix(afterReturn, []byte("\n"))
+	encoded, _, _ = bytes.Cut(afterFeed, []byte("endstream"))
+	c.allowance -= len(c.content) - raw.start - len(afterFeed) + len(encoded)
+	return encoded, hadReturn || hadFeed
+}
+
+func (c *census) decodeAs(raw rawStream, isEncrypted bool) (data []byte, isWhole bool) {
 	if c.exhausted() {
 		return nil, false
 	}
-	data = bytes.TrimLeft(c.content[raw.start:], " \t")
-	afterReturn, hadReturn := bytes.CutPrefix(data, []byte("\r"))
-	afterFeed, hadFeed := bytes.CutPrefix(afterReturn, []byte("\n"))
-	encoded, _, _ := bytes.Cut(afterFeed, []byte("endstream"))
-	c.allowance -= len(c.content) - raw.start - len(afterFeed) + len(encoded)
+	encoded, isClear := c.bytesOf(raw)
+	if isClear && isEncrypted {
+		encoded, isClear = c.decryptStream(raw, encoded)
+	}
 	filters, areSure := c.onlyList(raw.dictionary, "Filter")
 	parameters, areAlsoSure := c.onlyList(raw.dictionary, "DecodeParms")
 	// Only some viewers take /F and /DP for those two.
-	if (!hadReturn && !hadFeed) || !areSure || !areAlsoSure || c.hasAny(raw.dictionary, "F", "DP") {
+	if !isClear || !areSure || !areAlsoSure || c.hasAny(raw.dictionary, "F", "DP") {
 		return nil, false
 	}
 	data, unused := encoded, -1
@@ -38,7 +50,7 @@ func (c *census) decode(raw rawStream) (data []byte, isWhole bool) {
 			unused = left
 		}
 	}
-	if !c.endsInOnePlace(raw.dictionary, encoded, unused) {
+	if !isEncrypted && !c.endsInOnePlace(raw.dictionary, encoded, unused) {
 		return nil, false
 	}
 	// With several filters, viewers differ in which one gets the parameters.

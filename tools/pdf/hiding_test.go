@@ -184,7 +184,7 @@ func hide(seed uint64) []byte {
 
 // clearedByTheCensus is needed for a pass. It takes no tool, and so is quick.
 func clearedByTheCensus(file []byte) bool {
-	surveyed := takeSurvey(context.Background(), file)
+	surveyed := takeSurvey(context.Background(), file, nil, nil)
 	return surveyed.active == 0 && !surveyed.unclear && !surveyed.encrypted
 }
 
@@ -207,8 +207,8 @@ func FuzzCensus(f *testing.F) {
 	}
 	const active = "\n1 0 obj<</Type/Catalog/OpenAction 2 0 R>>endobj\n2 0 obj<</S/JavaScript/JS(1)>>endobj\n"
 	f.Fuzz(func(t *testing.T, around []byte) {
-		counted := takeCensus(t.Context(), around) // Unlike a survey, these do not recover from a panic.
-		_, _ = findActiveContent(counted.document), counted.weighImages()
+		counted := takeCensus(t.Context(), around, nil) // Unlike a survey, these do not recover from a panic.
+		_, _ = findActiveContent(counted.document, rules{}), counted.weighImages()
 		if counted.isCutShort(); bytes.Count(counted.repair(), []byte("startxref")) != 1 {
 			t.Errorf("%q", counted.repair())
 		}

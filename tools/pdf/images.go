@@ -52,7 +52,12 @@ func (c *census) weighImages() (costs imageCosts) {
 		}
 		if c.hasAny(raw.dictionary, "Width") {
 			c.allowance -= end - min(raw.start, end) // Many streams can begin at one place.
-			cost, broken := c.weighImage(raw.dictionary, c.content[min(raw.start, end):end])
+			data := c.content[min(raw.start, end):end]
+			if c.key != nil {
+				data, _ = c.bytesOf(raw)
+				data, _ = c.decryptStream(raw, data) // An image that does not decrypt counts as broken.
+			}
+			cost, broken := c.weighImage(raw.dictionary, data)
 			costs.all, costs.brokenJPEG = append(costs.all, cost), costs.brokenJPEG || broken
 		}
 	}

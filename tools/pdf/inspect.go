@@ -1,5 +1,5 @@
 // Package pdf inspects untrusted PDFs with qpdf, pdfinfo and pdftoppm, each
-// run in a sandbox of its own. Use [NewInspector] and [Inspector.Inspect].
+// run in a sandbox of its own. Use [NewInspector], and [Inspector.Inspect] or [Inspector.Disarm].
 //
 // All that a tool prints is treated as hostile: it is bounded, read as it comes,
 // and never copied into a message. A tool that is taken over can still lie about
@@ -10,8 +10,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +36,10 @@ type Options struct {
 	// Preview asks for a contact sheet. The pages of a file that is refused
 	// only for active content are then rendered too.
 	Preview bool
+	// Pictures asks for the pixels of that many pages, from the first, of a file that passes.
+	Pictures int
+	// Allow has the exceptions. Everything else in a file that needs one is judged as usual.
+	Allow []Exception
 	// Crowded says that other files keep the cores busy, so that sharing this
 	// one's pages among them would only add work. It changes no outcome.
 	Crowded bool
@@ -68,8 +72,15 @@ func Profiles() []string { return []string{"qpdf", "pdfinfo", "pdftoppm"} }
 
 // Inspect reads a file and reports on it. The only error is that of a cancelled ctx.
 func (i *Inspector) Inspect(ctx context.Context, file io.Reader, options Options) (Report, error) {
+	return i.reportOn(ctx, file, options, (*inspection).inspect)
+}
+
+// work is what is done with a file once the tools can read it. It gives nil for a good end.
+type work func(*inspection, context.Context) error
+
+func (i *Inspector) reportOn(ctx context.Context, file io.Reader, options Options, do work) (Report, error) {
 	started := time.Now()
-	job, err := i.inTurn(ctx, file, options)
+	job, err := i.inTurn(ctx, file, options, do)
 
 	report := job.report
 	report.Durations.Total = millisecondsSince(started)
@@ -77,11 +88,12 @@ func (i *Inspector) Inspect(ctx context.Context, file io.Reader, options Options
 		return Report{}, err
 	}
 	if err == nil {
-		report.Outcome, report.Message = Passed, counted(report.Pages, "page")
+		report.Outcome, report.Message = Passed, passMessage(report)
 		return report, nil
 	}
 	cause := asFailure(err)
 	report.Outcome, report.FailureCode, report.Reason, report.Message = OutcomeOf(cause.Code), cause.Code, cause.Reason, cause.Message
+	report.Pictures = nil
 	_, report.HostFault = errors.AsType[*tools.HostFault](err)
 	return report, nil
 }
@@ -99,41 +111,66 @@ type inspection struct {
 	survey    func() *survey
 	report    Report
 	rendering *rendering
+	// eachPage, unless it is nil, is given the rendered pages. It can get several at once, and one more than once.
+	eachPage func(number int, page pageImage)
+	// hurried spares the tools a file that the census alone refuses.
+	hurried bool
+	// mendable is the refusal, if a disarmed copy may lack its cause.
+	mendable *tools.Failure
 }
 
 func (i *Inspector) newInspection(options Options) *inspection {
 	options.MaxBytes, options.MaxPages = cmp.Or(options.MaxBytes, DefaultMaxBytes), cmp.Or(options.MaxPages, DefaultMaxPages)
 	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
 	job := &inspection{Inspector: i, options: options, report: Report{ActiveContent: []ActiveContent{}}}
-	job.rendering = &rendering{inspection: job}
+	job.rendering = job.newRendering()
 	return job
 }
 
 // inputName is all that a tool learns of the file's name.
 const inputName = "input.pdf"
 
-func (j *inspection) run(ctx context.Context, file io.Reader) (err error) {
+func (j *inspection) run(ctx context.Context, file io.Reader, do work) error {
 	go j.pdftoppm.program() //nolint:errcheck // Its run gets the same answer. This only spares that run a wait.
 	if err := j.takeIn(file); err != nil {
 		return err
 	}
-	defer func() { err = worst(err, blameHost(j.input.Close())) }()
-	if err := j.refuseOnSight(); err != nil {
+	return worst(do(j, ctx), blameHost(j.input.Close()))
+}
+
+// unlock takes the survey again with the file's key, if the permissions password is allowed.
+func (j *inspection) unlock(ctx context.Context) error {
+	if !slices.Contains(j.options.Allow, AllowPermissionsPassword) || j.survey().method == "" {
+		return nil
+	}
+	key, err := j.askForKey(ctx, j.survey().method)
+	if key != nil {
+		unlocked := takeSurvey(ctx, j.content, j.options.Allow, key)
+		j.survey = func() *survey { return unlocked }
+	}
+	return err
+}
+
+func (j *inspection) inspect(outer context.Context) error {
+	j.survey = sync.OnceValue(func() *survey { return takeSurvey(outer, j.content, j.options.Allow, nil) })
+	if err := j.open(); err != nil {
 		return err
 	}
-	if j.content, err = j.input.Map(); err != nil {
-		return blameHost(err)
-	}
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(outer)
 	defer stop()
-	j.survey = sync.OnceValue(func() *survey { return takeSurvey(ctx, j.content) })
+	started, full := time.Now(), newClock(ctx, j.options.Timeout)
+	j.allowed = full.allowed
+	if err := j.unlock(full.timing(ctx)); err != nil {
+		return err
+	} else if j.hurried && (j.survey().isLocked() || j.survey().active != 0) {
+		_, refusal := j.judge(structure{encrypted: j.survey().encrypted, active: j.survey().active}, opinion{readable: true, encrypted: j.survey().encrypted})
+		return refusal
+	}
 
 	var first structure
 	var second opinion
 	var byQpdf, byPdfinfo int64
-	started, full := time.Now(), newClock(ctx, j.options.Timeout)
-	j.allowed = full.allowed
-	err = together(stop,
+	err := together(stop,
 		func() error {
 			return j.countAndRender(ctx, stop, full, func(ctx context.Context) (_ opinion, err error) {
 				second, err = j.askPdfinfo(ctx)
@@ -178,7 +215,7 @@ func (j *inspection) countAndRender(ctx context.Context, stop func(), full clock
 	)
 	err = worst(countErr, err) // Of two missing tools, this names the one that is always tried.
 	if pages := j.worthRendering(said); err == nil && pages != likely && pages > 0 {
-		j.rendering = &rendering{inspection: j}
+		j.rendering = j.newRendering()
 		return j.rendering.run(ctx, stop, pages, own)
 	}
 	return err
@@ -186,69 +223,21 @@ func (j *inspection) countAndRender(ctx context.Context, stop func(), full clock
 
 // countAndRenderAfterRepair is for a table that qpdf gets past, and that some versions of Poppler do not.
 func (j *inspection) countAndRenderAfterRepair(ctx context.Context, stop func()) (said opinion, err error) {
-	repaired, err := j.repairedInput()
-	if err != nil {
-		return said, err
-	}
-	original := j.input
-	j.input, j.rendering = repaired, &rendering{inspection: j}
-	err = j.countAndRender(ctx, stop, newClock(ctx, j.options.Timeout), func(ctx context.Context) (_ opinion, err error) {
-		said, err = j.askPdfinfo(ctx)
-		return said, err
+	j.rendering = j.newRendering()
+	err = j.asRepaired(func() error {
+		return j.countAndRender(ctx, stop, newClock(ctx, j.options.Timeout), func(ctx context.Context) (_ opinion, err error) {
+			said, err = j.askPdfinfo(ctx)
+			return said, err
+		})
 	})
-	j.input = original
-	return said, worst(err, blameHost(repaired.Close()))
+	return said, err
 }
 
 // worthRendering gives the pages, or 0 if that opinion or the survey rules out a pass and a preview.
 func (j *inspection) worthRendering(said opinion) int {
 	surveyed := j.survey()
-	if said.encrypted || surveyed.encrypted || said.pages > j.options.MaxPages || (said.active|surveyed.active != 0 && !j.options.Preview) {
+	if (said.encrypted && !surveyed.unlocked) || surveyed.isLocked() || said.pages > j.options.MaxPages || (said.active|surveyed.active != 0 && !j.options.Preview) {
 		return 0
 	}
 	return said.pages
-}
-
-// judge fills in the facts. A file that is refused only for active content is still rendered for a preview.
-func (j *inspection) judge(first structure, second opinion) (renderable bool, refusal error) {
-	j.report.Pages, j.report.PDFVersion = first.pages, first.version
-	j.report.Encrypted = first.encrypted || second.encrypted
-	j.report.ActiveContent = (first.active | second.active).list()
-	var active error
-	if len(j.report.ActiveContent) > 0 {
-		active = activeContentFailure(j.report.ActiveContent)
-	}
-	switch unsound := j.unsound(first, second); {
-	case j.report.Encrypted && first.unreadable:
-		return false, refuse(Encrypted, Password, "saved with a password: export it without one")
-	case j.report.Encrypted:
-		return false, refuse(Encrypted, PermissionsPassword, "saved with a permissions password: export it without one")
-	case unsound != nil:
-		return false, cmp.Or(active, unsound)
-	}
-	return active == nil || j.options.Preview, active
-}
-
-// unsound refuses a file that is damaged, of the wrong length, or not the same
-// document to both parsers.
-func (j *inspection) unsound(first structure, second opinion) error {
-	switch {
-	case first.cutShort:
-		return refuse(Malformed, CutShort, "is cut short: export or download it again")
-	case first.unreadable:
-		return tools.Fail(Malformed, "is damaged: export or download it again")
-	case first.pages == 0:
-		return refuse(PageCount, NoPages, "has no pages")
-	case first.pages > j.options.MaxPages:
-		return refuse(PageCount, TooManyPages, fmt.Sprintf("has %d pages, and the limit is %d: split it", first.pages, j.options.MaxPages))
-	case first.alsoZIP:
-		return refuse(Malformed, AlsoZIP, "is also a ZIP archive: print it to a new PDF, which keeps only the pages")
-	case first.unclear:
-		return tools.Fail(Malformed, "is damaged, and parts of it cannot be checked: export or download it again")
-	case !second.readable:
-		return cmp.Or[error](j.pdfinfo.tooOld(), tools.Fail(Malformed, "is too damaged for one of the two parsers: export or download it again"))
-	case second.pages != first.pages:
-		return refuse(PageCount, WrongPageCount, fmt.Sprintf("has %s but claims %d: export it again", counted(first.pages, "page"), second.pages))
-	}
-	return nil
 }

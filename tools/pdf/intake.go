@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
@@ -50,27 +51,52 @@ func blameHost(err error) error {
 	return &tools.HostFault{Err: err}
 }
 
-// refuseOnSight refuses what needs no parser to refuse.
-func (j *inspection) refuseOnSight() error {
-	if j.size > j.options.MaxBytes {
-		limit := counted(j.options.MaxBytes, "byte")
-		if j.options.MaxBytes%(1<<20) == 0 {
-			limit = fmt.Sprint(j.options.MaxBytes>>20, " MiB")
-		}
-		return tools.Fail(TooLarge, "larger than "+limit+": compress its images, or split it")
-	}
-	start, err := io.ReadAll(io.NewSectionReader(j.input, 0, 1024)) // Viewers look this far for the header.
-	switch offset := bytes.Index(start, []byte("%PDF-")); {
-	case err != nil:
+// withInput gives use a private copy of content, as the tools see a file.
+func (j *inspection) withInput(content io.Reader, use func(*sandbox.Input) error) error {
+	input, err := j.box.NewInput(inputName, content)
+	if err != nil {
 		return blameHost(err)
-	case j.size == 0:
+	}
+	return worst(use(input), blameHost(input.Close()))
+}
+
+func (j *inspection) repairedContent() io.Reader {
+	return io.MultiReader(bytes.NewReader(j.content), bytes.NewReader(j.survey().repair()))
+}
+
+// asRepaired has the tools read the file with a table that is made from the census, for the length of use.
+func (j *inspection) asRepaired(use func() error) error {
+	return j.withInput(j.repairedContent(), func(repaired *sandbox.Input) error {
+		original := j.input
+		defer func() { j.input = original }()
+		j.input = repaired
+		return use()
+	})
+}
+
+func (j *inspection) sizeLimit() string {
+	if j.options.MaxBytes%(1<<20) == 0 {
+		return fmt.Sprint(j.options.MaxBytes>>20, " MiB")
+	}
+	return counted(j.options.MaxBytes, "byte")
+}
+
+// open maps the file, and refuses what needs no parser to refuse.
+func (j *inspection) open() (err error) {
+	if j.size > j.options.MaxBytes {
+		return tools.Fail(TooLarge, "larger than "+j.sizeLimit()+": compress its images, or split it")
+	} else if j.size == 0 {
 		return tools.Fail(NotPDF, "is empty")
+	} else if j.content, err = j.input.Map(); err != nil {
+		return blameHost(err)
+	}
+	switch offset := bytes.Index(j.content[:min(j.size, 1024)], []byte("%PDF-")); { // Viewers look this far for the header.
 	case offset < 0:
 		return tools.Fail(NotPDF, "is not a PDF: it does not begin with %PDF-")
 	case offset == 1:
-		return tools.Fail(NotPDF, "1 byte comes before %PDF-: export it again")
+		return j.refuseMendable(NotPDF, "", "1 byte comes before %PDF-: export it again, or "+useDisarm)
 	case offset > 1:
-		return tools.Fail(NotPDF, fmt.Sprintf("%d bytes come before %%PDF-: export it again", offset))
+		return j.refuseMendable(NotPDF, "", fmt.Sprintf("%d bytes come before %%PDF-: export it again, or "+useDisarm, offset))
 	}
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 // maxNesting is the depth at which qpdf and Poppler stop too.
 const maxNesting = 500
 
-// numberKeys are those whose numbers say how to decode a stream, how large an image is, or how many pages there are. No other number is kept.
-var numberKeys = []string{"Count", "Length", "First", "N", "Size", "W", "Index", "Predictor", "Columns", "Colors", "BitsPerComponent", "Width", "Height"}
+// numberKeys are those whose numbers say how to decrypt or decode a stream, how large an image is, or how many pages there are. No other number is kept.
+var numberKeys = []string{"Count", "Length", "First", "N", "Size", "W", "Index", "Predictor", "Columns", "Colors", "BitsPerComponent", "Width", "Height", "V"}
 
 // A parser reads one object from the file's own bytes, in every way in which a viewer might.
 type parser struct {
@@ -19,6 +19,8 @@ type parser struct {
 	depth int
 	// lost says that no reading of the object can be trusted to cover the viewers'.
 	lost bool
+	// decrypt is nil unless the object's strings are encrypted.
+	decrypt func([]byte) ([]byte, bool)
 }
 
 // A parsed object has a reading for each way to take it. The first is the usual one.
@@ -33,8 +35,8 @@ type parsed struct {
 }
 
 // parse gives up once it has looked at more bytes than allowed.
-func (b *builder) parse(data []byte, start, allowed int) (object parsed) {
-	p := &parser{builder: b, lexer: lexer{data: data, at: start}}
+func (b *builder) parse(data []byte, start, allowed int, decrypt func([]byte) ([]byte, bool)) (object parsed) {
+	p := &parser{builder: b, decrypt: decrypt, lexer: lexer{data: data, at: start}}
 	defer func() { object.work = p.work }()
 	first, opening := len(b.pending), p.next()
 	p.add(nil, opening)
@@ -75,7 +77,11 @@ func (p *parser) add(keys []uint32, t token) {
 	}
 	switch t.kind {
 	case openDictionary, openArray:
-		keep(p.container(keys, t.kind))
+		inside := p.at
+		container := p.container(keys, t.kind)
+		if keep(container); p.extents != nil && container.count > 0 {
+			p.extents[container.at] = extent{container, inside}
+		}
 	case nameToken:
 		for _, reading := range readingsOfName(t.text) {
 			keep(value{kind: name, at: p.intern(reading)})
@@ -86,8 +92,15 @@ func (p *parser) add(keys []uint32, t token) {
 		}
 	case stringToken, hexToken:
 		switch {
+		case !keyIsIn(wordyKeys) && keyIsIn([]string{"UE"}): // It holds a file's key, which must be the same to every viewer.
+			if _, isExact := exactBytes(t); !isExact {
+				keep(value{kind: scalar})
+			}
+			keep(value{kind: text})
 		case !keyIsIn(wordyKeys):
 			keep(value{kind: text})
+		case p.decrypt != nil:
+			keep(p.encryptedText(t))
 		case t.kind == stringToken:
 			content := unescape(t.text)
 			keep(p.wordyText(content, len(content) >= maxText))
@@ -109,7 +122,9 @@ func (p *parser) add(keys []uint32, t token) {
 			keep(value{kind: unknowable})
 		}
 	default:
-		p.noteJunk(t)
+		if p.noteJunk(t); keys != nil && t.is("true") && keyIsIn([]string{"NeedsRendering"}) {
+			keep(value{kind: scalar})
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
@@ -29,19 +30,17 @@ type pdftoppmAnswer struct {
 func (r *rendering) askPdftoppm(ctx context.Context, pages share) (answer pdftoppmAnswer, err error) {
 	code, err := r.pdftoppm.run(ctx, invocation{
 		inputs: []*sandbox.Input{r.input}, needsNoSlot: true,
-		args:  []string{"-scale-to", strconv.Itoa(pageSide), "-f", strconv.Itoa(pages.first), "-l", strconv.Itoa(pages.first + pages.count - 1), inputName},
+		args:  slices.Concat(r.style.options, []string{"-f", strconv.Itoa(pages.first), "-l", strconv.Itoa(pages.first + pages.count - 1), inputName}),
 		codes: popplerCodes,
 		stdout: func(untrusted io.Reader) {
-			answer.complete = readPages(untrusted, pages.count, r.sheet != nil, func(image pageImage) {
+			answer.complete = readPages(untrusted, pages.count, r.style, r.wantsPixels(pages.first), func(image pageImage) {
 				number := pages.first + len(answer.drawn)
 				if answer.drawn = append(answer.drawn, number); image.edges == 0 {
 					answer.blank = append(answer.blank, number)
 				} else if image.edges <= boxEdges {
 					answer.boxOnly = append(answer.boxOnly, number)
 				}
-				if r.sheet != nil {
-					r.sheet.draw(number, image)
-				}
+				r.usePixels(number, image)
 			})
 		},
 		stderr: answer.readWarning,

@@ -5,11 +5,41 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"image"
 	"io"
+	"slices"
+	"strconv"
 )
 
 // pageSide is the longer side of a rendered page, in pixels.
 const pageSide = 512
+
+// A pageStyle is a way to draw pages.
+type pageStyle struct {
+	options []string
+	// fits tells an image of the size that was asked for. Poppler draws a page that it cannot scale as one pixel.
+	fits func(width, height int) bool
+	// mostPages is how many one process can draw.
+	mostPages int
+}
+
+// forCheck lets Poppler round up.
+var forCheck = pageStyle{
+	options: []string{"-scale-to", strconv.Itoa(pageSide)}, mostPages: maxPagesPerShare,
+	fits: func(width, height int) bool {
+		return max(width, height) == pageSide || max(width, height) == pageSide+1
+	},
+}
+
+// forRaster draws what viewers show of pages that have at most so many pixels.
+func forRaster(pixels int) pageStyle {
+	return pageStyle{
+		options: []string{"-r", strconv.Itoa(rasterDPI), "-cropbox"}, mostPages: max(1, min(rasterOutput/(3*pixels), 8)),
+		fits: func(width, height int) bool {
+			return max(width, height) > 1 && max(width, height) <= maxRasterSide && width*height <= pixels+width+height
+		},
+	}
+}
 
 // A pageImage is one rendered page.
 type pageImage struct {
@@ -32,18 +62,17 @@ const (
 
 // readPages passes on PPM images, and reports whether there were exactly as many
 // as wanted, each of the size that was asked for.
-func readPages(untrusted io.Reader, wanted int, keepPixels bool, use func(pageImage)) (complete bool) {
+func readPages(untrusted io.Reader, wanted int, style pageStyle, keepPixels bool, use func(pageImage)) (complete bool) {
 	const header = "P6\n%d %d\n255\n"
 	input := bufio.NewReaderSize(untrusted, pixelBuffer)
 	var page pageImage
 	for range wanted {
-		start, _ := input.Peek(len("P6\n512 512\n255\n")) // One that is short does not parse.
+		start, _ := input.Peek(len("P6\n20000 20000\n255\n")) // One that is short does not parse.
 		if _, err := fmt.Sscanf(string(start), header, &page.width, &page.height); err != nil {
 			return false
 		}
-		// Poppler may round up, and draws a page that it cannot scale as one pixel.
-		longer, exact := max(page.width, page.height), fmt.Appendf(nil, header, page.width, page.height)
-		if longer < pageSide || longer > pageSide+1 || min(page.width, page.height) < 1 || !bytes.HasPrefix(start, exact) {
+		exact := fmt.Appendf(nil, header, page.width, page.height)
+		if min(page.width, page.height) < 1 || !style.fits(page.width, page.height) || !bytes.HasPrefix(start, exact) {
 			return false
 		}
 		_, _ = input.Discard(len(exact)) // They are buffered.
@@ -57,7 +86,9 @@ func readPages(untrusted io.Reader, wanted int, keepPixels bool, use func(pageIm
 }
 
 func (p *pageImage) read(input *bufio.Reader, keepPixels bool) error {
-	p.edges, p.rgb = 0, p.rgb[:0]
+	if p.edges, p.rgb = 0, p.rgb[:0]; keepPixels {
+		p.rgb = slices.Grow(p.rgb, 3*p.width*p.height)
+	}
 	var above []byte // The row below the last edge.
 	downwards := 0
 	for range p.height {
@@ -97,4 +128,24 @@ func looksSame(a, b []byte) bool {
 		}
 	}
 	return true
+}
+
+func (p pageImage) rgba() *image.RGBA {
+	converted := image.NewRGBA(image.Rect(0, 0, p.width, p.height))
+	for i := range p.width * p.height {
+		copy(converted.Pix[4*i:], p.rgb[3*i:3*i+3])
+		converted.Pix[4*i+3] = 0xff
+	}
+	return converted
+}
+
+// grey reports false if a pixel has a colour.
+func (p pageImage) grey() (*image.Gray, bool) {
+	converted := image.NewGray(image.Rect(0, 0, p.width, p.height))
+	for i := range converted.Pix {
+		if converted.Pix[i] = p.rgb[3*i]; p.rgb[3*i] != p.rgb[3*i+1] || p.rgb[3*i] != p.rgb[3*i+2] {
+			return nil, false
+		}
+	}
+	return converted, true
 }

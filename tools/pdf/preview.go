@@ -30,11 +30,7 @@ func newContactSheet(pages int) *contactSheet {
 }
 
 func (s *contactSheet) draw(number int, page pageImage) {
-	source := image.NewRGBA(image.Rect(0, 0, page.width, page.height))
-	for i := range page.width * page.height {
-		copy(source.Pix[4*i:], page.rgb[3*i:3*i+3])
-		source.Pix[4*i+3] = 0xff
-	}
+	source := page.rgba()
 	room := image.Pt(s.cell-gutter, s.cell-gutter)
 	size := source.Rect.Max.Mul(room.X).Div(max(page.width, page.height))
 	cell := image.Pt((number-1)%s.columns, (number-1)/s.columns).Mul(s.cell).Add(image.Pt(gutter, gutter))

@@ -45,7 +45,7 @@ var trialFile []byte
 // try finds a mismatch between the tools and their profiles, for which an upload would otherwise be blamed.
 func (i *Inspector) try(ctx context.Context) error {
 	job := i.newInspection(Options{})
-	switch err := job.run(ctx, bytes.NewReader(trialFile)); {
+	switch err := job.run(ctx, bytes.NewReader(trialFile), (*inspection).inspect); {
 	case errors.Is(err, context.Canceled):
 		return err
 	case err != nil:

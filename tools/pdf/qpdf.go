@@ -28,17 +28,18 @@ func (j *inspection) readStructure(ctx context.Context) (structure, error) {
 		return structure{}, err
 	}
 	surveyed := j.survey()
+	byListing := surveyed.rulesForListing(j.options.Allow)
 	seen := structure{
 		encrypted: answer.encrypted || answer.needsPassword || surveyed.encrypted,
 		cutShort:  surveyed.cutShort, alsoZIP: surveyed.alsoZIP, unclear: surveyed.unclear,
-		active: findActiveContent(answer.document).active | surveyed.active,
+		active: findActiveContent(answer.document, byListing).active | surveyed.active,
 	}
 	if (answer.failed || answer.rebuilt || answer.pages == 0) && !seen.encrypted && !seen.cutShort {
 		repaired, err := j.askQpdfAfterRepair(ctx)
 		if err != nil {
 			return structure{}, err
 		}
-		if seen.active |= findActiveContent(repaired.document).active; !repaired.failed && repaired.pages > 0 {
+		if seen.active |= findActiveContent(repaired.document, byListing).active; !repaired.failed && repaired.pages > 0 {
 			answer = repaired
 		}
 	}
@@ -46,55 +47,54 @@ func (j *inspection) readStructure(ctx context.Context) (structure, error) {
 	return seen, nil
 }
 
-func (j *inspection) repairedInput() (*sandbox.Input, error) {
-	input, err := j.box.NewInput(inputName, io.MultiReader(bytes.NewReader(j.content), bytes.NewReader(j.survey().repair())))
-	return input, blameHost(err)
+func (j *inspection) askQpdfAfterRepair(ctx context.Context) (answer *qpdfAnswer, err error) {
+	err = j.withInput(j.repairedContent(), func(repaired *sandbox.Input) (err error) {
+		answer, err = j.askQpdf(ctx, repaired)
+		return err
+	})
+	return answer, err
 }
 
-func (j *inspection) askQpdfAfterRepair(ctx context.Context) (*qpdfAnswer, error) {
-	input, err := j.repairedInput()
-	if err != nil {
-		return nil, err
-	}
-	answer, err := j.askQpdf(ctx, input)
-	return answer, worst(err, blameHost(input.Close()))
-}
+const qpdfSucceeded, qpdfFailed, qpdfWarned = 0, 2, 3
+
+var qpdfCodes = []int{qpdfSucceeded, qpdfFailed, qpdfWarned}
 
 // A qpdfAnswer is from one run. If its listing broke off, what that did show still counts.
 type qpdfAnswer struct {
 	listing
 	failed bool
-	// These come from its warnings. No other warning matters, since the census reads whatever qpdf drops.
-	warned, namedFile, needsPassword, rebuilt bool
+	qpdfWarnings
 }
 
-func (a *qpdfAnswer) readWarning(line []byte) {
+// qpdfWarnings are the only ones that matter, since the census reads whatever qpdf drops.
+type qpdfWarnings struct{ warned, namedFile, needsPassword, rebuilt bool }
+
+func (a *qpdfWarnings) readWarning(line []byte) {
 	a.warned, a.namedFile = true, a.namedFile || containsAny(line, inputName)
 	a.needsPassword = a.needsPassword || bytes.HasSuffix(line, []byte(": invalid password"))
 	a.rebuilt = a.rebuilt || bytes.HasSuffix(line, []byte(": Attempting to reconstruct cross-reference table"))
 }
 
 func (j *inspection) askQpdf(ctx context.Context, input *sandbox.Input) (*qpdfAnswer, error) {
-	const succeeded, failed, warned = 0, 2, 3
 	var answer qpdfAnswer
 	var readErr error
 	code, err := j.qpdf.run(ctx, invocation{
 		inputs: []*sandbox.Input{input},
 		args:   []string{"--json=2", "--json-key=qpdf", "--json-key=pages", "--json-key=encrypt", inputName},
-		codes:  []int{succeeded, failed, warned},
+		codes:  qpdfCodes,
 		stdout: func(untrusted io.Reader) { answer.listing, readErr = readListing(untrusted) },
 		stderr: answer.readWarning,
 	})
 	switch {
 	case err != nil:
 		return nil, err
-	case code == failed && !answer.namedFile && j.qpdf.tooOld() != nil: // A usage error has the code of a damaged file.
+	case code == qpdfFailed && !answer.namedFile && j.qpdf.tooOld() != nil: // A usage error has the code of a damaged file.
 		return nil, j.qpdf.tooOld()
 	case errors.Is(readErr, errTooManyValues):
 		return nil, tools.Fail(tools.LimitExceeded, fmt.Sprintf("expands to more than %d values", maxValues))
-	case (readErr != nil && code != failed) || (code == warned && !answer.warned):
+	case (readErr != nil && code != qpdfFailed) || (code == qpdfWarned && !answer.warned):
 		return nil, j.qpdf.garbled()
 	}
-	answer.failed = code == failed
+	answer.failed = code == qpdfFailed
 	return &answer, nil
 }

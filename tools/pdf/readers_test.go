@@ -25,7 +25,7 @@ var scriptListing = qpdfOutput(`"obj:1 0 R":{"value":{"/OpenAction":"2 0 R","/X\
 func TestNoPrefixOfAListingIsAccepted(t *testing.T) {
 	whole := strings.TrimSpace(scriptListing)
 	document, err := readListing(strings.NewReader(whole))
-	if got := fmt.Sprint(findActiveContent(document.document).active.list()); err != nil || got != "[AutoOpen UnsafeLink]" {
+	if got := fmt.Sprint(findActiveContent(document.document, rules{}).active.list()); err != nil || got != "[AutoOpen UnsafeLink]" {
 		t.Fatalf("control: %s, %v", got, err)
 	}
 	for size := range len(whole) {
@@ -78,7 +78,7 @@ func TestUnsafeLinks(t *testing.T) {
 		}
 	}
 	padded := qpdfOutput(`"obj:1 0 R":{"value":{"/S":"/URI","/URI":"u:` + strings.Repeat(" ", maxText) + `javascript:1"}},`)
-	if document, _ := readListing(strings.NewReader(padded)); findActiveContent(document.document).active == 0 {
+	if document, _ := readListing(strings.NewReader(padded)); findActiveContent(document.document, rules{}).active == 0 {
 		t.Error("padding hid a scheme")
 	}
 }
@@ -128,7 +128,7 @@ func FuzzReadDocument(f *testing.F) {
 	f.Add([]byte(qpdfOutput(`"obj:1 0 R":{"value":{"/AA":{"/O":["1 0 R"]},"/EF":{"/F":"1 0 R"},"/Names":{"/JavaScript":"1 0 R"}}},`)))
 	f.Fuzz(func(t *testing.T, output []byte) {
 		document, err := readListing(bytes.NewReader(output))
-		found := findActiveContent(document.document) // Also after an error, as the inspection does.
+		found := findActiveContent(document.document, rules{}) // Also after an error, as the inspection does.
 		if len(document.values) > len(output) || (document.version != "" && !versionSyntax.MatchString(document.version)) {
 			t.Errorf("%d values, version %q", len(document.values), document.version)
 		}
@@ -138,7 +138,7 @@ func FuzzReadDocument(f *testing.F) {
 			return
 		}
 		again, err := readListing(&indented)
-		if err != nil || again.pages != document.pages || !reflect.DeepEqual(findActiveContent(again.document), found) {
+		if err != nil || again.pages != document.pages || !reflect.DeepEqual(findActiveContent(again.document, rules{}), found) {
 			t.Errorf("indented, it reads otherwise: %v", err)
 		}
 	})
@@ -177,7 +177,7 @@ func FuzzReadPages(f *testing.F) {
 	f.Fuzz(func(t *testing.T, output []byte, wanted uint8) {
 		var again []byte
 		count := 0
-		complete := readPages(iotest.HalfReader(bytes.NewReader(output)), int(wanted), true, func(page pageImage) {
+		complete := readPages(iotest.HalfReader(bytes.NewReader(output)), int(wanted), forCheck, true, func(page pageImage) {
 			count++
 			again = append(fmt.Appendf(again, "P6\n%d %d\n255\n", page.width, page.height), page.rgb...)
 			if longer := max(page.width, page.height); longer < pageSide || longer > pageSide+1 {

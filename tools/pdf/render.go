@@ -1,6 +1,7 @@
 package pdf
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,14 +17,35 @@ import (
 // It does not wait for qpdf, whose answer therefore has no say in what is drawn.
 type rendering struct {
 	*inspection
-	pages int
-	queue *pageQueue
-	sheet *contactSheet
+	pages    int
+	queue    *pageQueue
+	style    pageStyle
+	sheet    *contactSheet
+	pictures []Picture
 	// tooCostly is the refusal of a file that was not drawn at all.
 	tooCostly error
 
 	mutex sync.Mutex
 	drawing
+}
+
+func (j *inspection) newRendering() *rendering { return &rendering{inspection: j, style: forCheck} }
+
+// wantsPixels reports whether anything uses those of a page.
+func (r *rendering) wantsPixels(number int) bool {
+	return r.sheet != nil || r.eachPage != nil || number <= len(r.pictures)
+}
+
+func (r *rendering) usePixels(number int, page pageImage) {
+	if r.sheet != nil {
+		r.sheet.draw(number, page)
+	}
+	if number <= len(r.pictures) {
+		r.pictures[number-1] = Picture{page.width, page.height, bytes.Clone(page.rgb)}
+	}
+	if r.eachPage != nil {
+		r.eachPage(number, page)
+	}
 }
 
 // run fails only as a task of [together] may. Each of its lanes starts with the time that is on the clock.
@@ -40,11 +62,13 @@ func (r *rendering) run(ctx context.Context, stop func(), pages int, start clock
 	if r.options.Preview {
 		r.sheet = newContactSheet(pages)
 	}
+	r.pictures = make([]Picture, min(pages, max(r.options.Pictures, 0)))
 	cores := r.processes
 	if r.options.Crowded {
 		cores = 1
 	}
 	r.queue = newPageQueue(pages, r.size, cores, images, start.remaining(ctx))
+	r.queue.opening, r.queue.most = min(r.queue.opening, r.style.mostPages), min(r.queue.most, r.style.mostPages)
 	lanes := min(r.processes, divideUp(pages, r.queue.opening))
 	if r.queue.opening < r.queue.most { // One short share is enough to learn the pace.
 		if more, err := r.drawNext(ctx, &start, lanes); err != nil || !more {
@@ -141,7 +165,7 @@ func (r *rendering) judge() error {
 		return refuse(RenderFailed, TooSlow, fmt.Sprintf("takes too long to draw: %d of %s were drawn, and the rest would not fit in %v: "+
 			"split it, or export it with images of a lower resolution", len(r.drawn), counted(r.pages, "page"), rounded(r.allowed)))
 	}
-	if r.sheet != nil {
+	if r.report.Pictures = r.pictures; r.sheet != nil {
 		r.report.Preview = r.sheet.RGBA
 	}
 	return nil

@@ -27,7 +27,11 @@ func (c *census) repair() []byte {
 			own = max(own, v.at+1)
 		}
 	}
-	return fmt.Appendf(nil, "\n%d 0 obj\n<</Type/XRef/Size %d/Root %d %d R/W[1 4 4]/Index[%s]/Filter/ASCIIHexDecode/Length %d>>\n"+
+	info := ""
+	if c.info != 0 {
+		info = fmt.Sprintf("/Info %d %d R", c.info, c.latest[c.info].generation)
+	}
+	return fmt.Appendf(nil, "\n%d 0 obj\n<</Type/XRef/Size %d/Root %d %d R%s/W[1 4 4]/Index[%s]/Filter/ASCIIHexDecode/Length %d>>\n"+
 		"stream\n%s>\nendstream\nendobj\nstartxref\n%d\n%%%%EOF\n",
-		own, own+1, root, c.latest[root].generation, ranges, len(entries)+1, entries, len(c.content)+1)
+		own, own+1, root, c.latest[root].generation, info, ranges, len(entries)+1, entries, len(c.content)+1)
 }

@@ -3,7 +3,6 @@ package pdf
 import (
 	"fmt"
 	"image"
-	"strings"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/tools"
@@ -92,15 +91,17 @@ var plainWords = map[ActiveContent]string{
 // from a tool, except a version number.
 type Report struct {
 	// SHA256 is missing for a file that was not read to its end.
-	SHA256        string            `json:"sha256,omitempty"`
-	Outcome       Outcome           `json:"outcome"`
-	Pages         int               `json:"pages"`
-	RenderedPages int               `json:"renderedPages"`
-	Encrypted     bool              `json:"encrypted"`
-	ActiveContent []ActiveContent   `json:"activeContent"`
-	PDFVersion    string            `json:"pdfVersion,omitempty"`
-	FailureCode   tools.FailureCode `json:"failureCode,omitempty"`
-	Reason        tools.Reason      `json:"reason,omitempty"`
+	SHA256        string          `json:"sha256,omitempty"`
+	Outcome       Outcome         `json:"outcome"`
+	Pages         int             `json:"pages"`
+	RenderedPages int             `json:"renderedPages"`
+	Encrypted     bool            `json:"encrypted"`
+	ActiveContent []ActiveContent `json:"activeContent"`
+	// Exceptions are the allowed ones that the file needed. What they cover is not in ActiveContent.
+	Exceptions  []Exception       `json:"exceptions,omitempty"`
+	PDFVersion  string            `json:"pdfVersion,omitempty"`
+	FailureCode tools.FailureCode `json:"failureCode,omitempty"`
+	Reason      tools.Reason      `json:"reason,omitempty"`
 	// HostFault says that the inspection is incomplete because of this host, and that the file has had no say in it.
 	HostFault bool `json:"-"`
 	// Message gives the reason in plain words, and what the file's owner can do.
@@ -108,6 +109,15 @@ type Report struct {
 	Durations Durations `json:"durations"`
 	// Preview shows the rendered pages, if [Options] asked for it.
 	Preview image.Image `json:"-"`
+	// Pictures are those that [Options] asked for.
+	Pictures []Picture `json:"-"`
+}
+
+// A Picture is a rendered page, 512 pixels on its longer side.
+type Picture struct {
+	Width, Height int
+	// RGB has three bytes a pixel, row by row. They are pdftoppm's, and can show anything.
+	RGB []byte
 }
 
 // Durations are wall times, in milliseconds.
@@ -128,14 +138,6 @@ func Failure(code tools.FailureCode, message string) Report {
 
 func refuse(code tools.FailureCode, reason tools.Reason, message string) *tools.Failure {
 	return &tools.Failure{Code: code, Reason: reason, Message: message}
-}
-
-func activeContentFailure(kinds []ActiveContent) *tools.Failure {
-	var words []string
-	for _, kind := range kinds {
-		words = append(words, plainWords[kind])
-	}
-	return tools.Fail(HasActiveContent, "contains "+strings.Join(words, " and ")+": print it to a new PDF, which keeps only the pages")
 }
 
 func counted(count int, noun string) string {

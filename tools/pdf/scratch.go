@@ -15,7 +15,7 @@ const wholeScratch = math.MaxInt32
 
 // inTurn inspects a file beside the others. If the scratch volume has no room for that, it waits
 // for them and inspects the file alone. So only a volume that is too full for one file is the host's fault.
-func (i *Inspector) inTurn(ctx context.Context, file io.Reader, options Options) (*inspection, error) {
+func (i *Inspector) inTurn(ctx context.Context, file io.Reader, options Options, do work) (*inspection, error) {
 	job := i.newInspection(options)
 	rewound, err := rewindable(file, int64(job.options.MaxBytes)+1)
 	if err != nil {
@@ -26,7 +26,7 @@ func (i *Inspector) inTurn(ctx context.Context, file io.Reader, options Options)
 			return job, err
 		}
 		job = i.newInspection(options)
-		err = job.run(ctx, rewound())
+		err = job.run(ctx, rewound(), do)
 		if i.scratch.Release(weight); !errors.Is(err, unix.ENOSPC) {
 			break
 		}

@@ -46,6 +46,7 @@ func (c *census) readPastStrings() {
 		// Poppler makes a table of its own, from the headers, unless the file's leads to this object.
 		isListed := hasWithin(leadTo, s.header.offset, s.start)
 		if !c.exhausted() && (hasWithin(headers, s.start, s.to) || (isListed && hasWithin(c.entries, s.start, s.to))) {
+			c.incomplete = c.incomplete || c.key != nil
 			p := &parser{builder: c.builder, lexer: lexer{data: c.content}}
 			c.add(s.header, []value{p.flatten(s.start, len(c.content), c.allowance)}, s.readings)
 			c.allowance -= p.work

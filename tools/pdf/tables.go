@@ -18,8 +18,8 @@ func (c *census) openObjectStreams() map[uint32][][]packed {
 	opened := map[uint32][][]packed{}
 	for _, raw := range c.streams {
 		// Poppler asks for no /Type.
-		if len(c.written(raw.dictionary, "First")) == 0 || c.encrypted {
-			if !c.encrypted && len(c.written(raw.dictionary, "N")) > 0 { // MuPDF asks for no /First.
+		if len(c.written(raw.dictionary, "First")) == 0 || c.isLocked() {
+			if !c.isLocked() && len(c.written(raw.dictionary, "N")) > 0 { // MuPDF asks for no /First.
 				c.withoutFirst[raw.number], c.incomplete = true, c.incomplete || c.isNamed(raw.dictionary, "Type", "ObjStm")
 			}
 			continue
@@ -126,16 +126,16 @@ func (c *census) claim(number uint32, offset int) {
 	header := lexer{data: c.content, at: offset}
 	defer func() { c.allowance -= header.work }()
 	if written, isPlain := plainNumber(header.number()); isPlain && written == number {
-		if _, found := header.generationAnd("obj"); found {
+		if generation, found := header.generationAnd("obj"); found {
 			c.starts[place{offset: offset, number: number}] = true
-			c.addObject(place{offset: offset, number: number}, header.at)
+			c.addObject(c.withGeneration(place{offset: offset, number: number}, generation), header.at)
 		}
 	}
 }
 
 func (c *census) readTableStream(raw rawStream, opened map[uint32][][]packed) {
 	const atOffset, inStream, widestField = 1, 2, 8
-	data, isWhole := c.decode(raw)
+	data, isWhole := c.decodeAs(raw, false) // A table is never encrypted.
 	widths, areSure := c.onlyNumbers(raw.dictionary, "W")
 	ranges, areAlsoSure := c.onlyNumbers(raw.dictionary, "Index")
 	if !isWhole || !areSure || !areAlsoSure || len(widths) < 3 || slices.Max(widths) > widestField || widths[0]+widths[1]+widths[2] == 0 {

@@ -1,6 +1,6 @@
 {{- $values := .Values.inspect }}
 {{- /* The file, and a second view of it. */}}
-{{- $scratchMiB := add 16 (mul 3 .Values.limits.maxMiB) }}
+{{- $scratchMiB := add 16 (mul 4 .Values.limits.maxMiB) }}
 {{- /* With several CPUs, there is room for one more tool, such as one that is asked for its version. */}}
 {{- $tools := add $values.cpus (min 1 (sub $values.cpus 1)) }}
 {{ include "lazaret.checker" (list . "inspect" "checker") }}
