@@ -94,22 +94,29 @@ func expect(t *testing.T, report Report, want string) {
 	}
 }
 
-func TestCases(t *testing.T) {
+func eachCase(t *testing.T, use func(name, want string, file []byte)) {
+	t.Helper()
 	archives, _ := filepath.Glob("testdata/*.txtar")
 	if len(archives) == 0 {
 		t.Fatal("no cases")
 	}
+	for _, path := range archives {
+		archive, err := txtar.ParseFile(path)
+		testkit.Must(t, err)
+		for _, c := range archive.Files {
+			want, name, _ := strings.Cut(c.Name, ": ")
+			use(name, want, build(t, string(c.Data)))
+		}
+	}
+}
+
+func TestCases(t *testing.T) {
 	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
 		// The answer must not depend on how the pages are shared out.
 		inspector := NewInspector(box, map[sandbox.Wall]int{sandbox.Landlock: 1, sandbox.Namespaces: 3}[box.Wall()])
-		for _, path := range archives {
-			archive, err := txtar.ParseFile(path)
-			testkit.Must(t, err)
-			for _, c := range archive.Files {
-				want, name, _ := strings.Cut(c.Name, ": ")
-				t.Run(name, func(t *testing.T) { expect(t, inspect(t, inspector, build(t, string(c.Data)), Options{}), want) })
-			}
-		}
+		eachCase(t, func(name, want string, file []byte) {
+			t.Run(name, func(t *testing.T) { expect(t, inspect(t, inspector, file, Options{}), want) })
+		})
 	})
 }
 
@@ -209,5 +216,24 @@ func TestPreviewShowsEachPage(t *testing.T) {
 				t.Errorf("cell %d is %v", cell, got)
 			}
 		}
+	}
+}
+
+func TestPicturesAreThoseOfTheFirstPagesOfAFileThatPasses(t *testing.T) {
+	inspector := NewInspector(testkit.Open(t, ""), 2)
+	const redPages = "pages 3\ncontent |1 0 0 rg 0 0 612 792 re f\n"
+	for asked, want := range map[int]int{0: 0, 2: 2, 20: 3} {
+		pictures := inspect(t, inspector, build(t, redPages), Options{Pictures: asked}).Pictures
+		for _, picture := range pictures {
+			if picture.Height != pageSide || len(picture.RGB) != 3*picture.Width*picture.Height || !bytes.HasPrefix(picture.RGB, []byte{0xff, 0, 0}) {
+				t.Errorf("a picture is %d by %d, and begins with %.3x", picture.Width, picture.Height, picture.RGB)
+			}
+		}
+		if len(pictures) != want {
+			t.Errorf("%d pictures where %d were asked for", len(pictures), asked)
+		}
+	}
+	if report := inspect(t, inspector, build(t, redPages+"link /A<</S/Launch/F(a)>>"), Options{Pictures: 2, Preview: true}); report.Pictures != nil {
+		t.Error("pictures of a refused file")
 	}
 }

@@ -65,7 +65,10 @@ func (j *inspection) activeContentMessage() string {
 	for _, kind := range j.report.ActiveContent {
 		words = append(words, plainWords[kind])
 	}
-	surveyed, advice := j.survey(), useDisarm+" for a copy without"
+	surveyed, advice := j.survey(), useDisarm+" for a copy without it"
+	if len(words) > 1 {
+		advice = useDisarm + " for a copy without them"
+	}
 	for _, kind := range surveyed.refusedKinds {
 		options = append(options, fmt.Sprintf("%s, which --allow %s accepts", kind.inWords, kind.exception))
 	}
@@ -76,6 +79,9 @@ func (j *inspection) activeContentMessage() string {
 		advice = "print it to a new PDF, which keeps only the pages"
 	case len(options) > 0 && len(words) == 1 && !surveyed.otherAttachments:
 		advice = "it is " + strings.Join(options, " and ")
+	}
+	if i := slices.Index(j.report.ActiveContent, EmbeddedFile); i >= 0 && len(surveyed.used) > 0 {
+		words[i] = "another attached file besides the one that is allowed"
 	}
 	return "contains " + strings.Join(words, " and ") + ": " + advice
 }
@@ -93,7 +99,7 @@ func (j *inspection) unsound(first structure, second opinion) error {
 	case first.pages > j.options.MaxPages:
 		return j.tooManyPages(first.pages)
 	case first.alsoZIP:
-		return j.refuseMendable(Malformed, AlsoZIP, "is also a ZIP archive: "+useDisarm+" for a copy without")
+		return j.refuseMendable(Malformed, AlsoZIP, "is also a ZIP archive: "+useDisarm+" for a copy that is not")
 	case first.unclear:
 		return j.refuseMendable(Malformed, "", "is damaged, and parts of it cannot be checked: export it again, or "+useDisarm)
 	case !second.readable:

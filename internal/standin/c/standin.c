@@ -98,18 +98,23 @@ static int opens(const char *path, int times) {
 	return !times;
 }
 
-// behaves answers as the tool would to what a supervisor asks at its start: its version, and the trial file.
-__attribute__((unused)) static int behaves(char **argv) {
-	if (argv[1] && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-v") == 0)) return puts("standin version " VERSION), 1;
-	if (!holds(open("input.pdf", O_RDONLY), "lazaret trial")) return 0;
-	if (strcmp(argv[0], "pdfinfo") == 0) return puts("Form: none\nJavaScript: no\nPages: 1\nEncrypted: no"), 1;
-	if (strcmp(argv[0], "pdftoppm") == 0) return printf("P6\n512 1\n255\n%-1536s", INK), 1;
+// agrees answers as the tool would for a harmless file of one page.
+static int agrees(const char *tool) {
+	if (strcmp(tool, "pdfinfo") == 0) return puts("Form: none\nJavaScript: no\nPages: 1\nEncrypted: no"), 1;
+	if (strcmp(tool, "pdftoppm") == 0) return printf("P6\n512 1\n255\n%-1536s", INK), 1;
 	printf("{\"pages\": [{}], \"qpdf\": [{\"pdfversion\": \"1.7\"}, {");
 	for (int object = 1; object <= 6; object++) printf("\"obj:%d 0 R\": {\"value\": {}}, ", object);
 	return puts("\"trailer\": {\"value\": {}}}]}"), 1;
 }
 
+// behaves answers as the tool would to what a supervisor asks at its start: its version, and the trial file.
+__attribute__((unused)) static int behaves(char **argv) {
+	if (argv[1] && (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-v") == 0)) return puts("standin version " VERSION), 1;
+	return holds(open("input.pdf", O_RDONLY), "lazaret trial") && agrees(argv[0]);
+}
+
 int main(int argc, char **argv) {
+	int asked_to_list = argv[1] && strcmp(argv[1], "--json=2") == 0;
 #ifdef ACT
 	if (BEHAVES_AT_FIRST && behaves(argv)) return 0;
 	argv = (char *[]){"", ACT, NULL};
@@ -117,6 +122,7 @@ int main(int argc, char **argv) {
 #define IS(name) (strcmp(argv[1], name) == 0)
 	if (IS("exit")) return atoi(argv[2]);
 	if (IS("say")) return fputs(argv[2], stdout), fputs(argv[3], stderr), atoi(argv[4]);
+	if (IS("forge")) return asked_to_list ? !agrees("qpdf") : fputs(argv[2], stdout) < 0; // a qpdf that writes this, and calls it harmless
 	if (IS("cat")) return copy(AT_FDCWD, argv[2]);
 	if (IS("cat-until"))
 		for (;;)
