@@ -27,10 +27,12 @@ func blocks(t *testing.T, page, language string) (found []string) {
 }
 
 func TestTheReadmeShowsWhatTheSamplesGive(t *testing.T) {
-	check := command(t, lazaret, "check", "samples")
-	check.Dir = ".."
-	if got, want := run(t, check).stdout, blocks(t, "../README.md", "text")[0]; got != want {
-		t.Errorf("got\n%swant\n%s", got, want)
+	for i, words := range [][]string{{lazaret, "check", "samples"}, {lazaret, "disarm", "--output", t.TempDir(), "samples"}} {
+		example := command(t, words...)
+		example.Dir = ".."
+		if got, want := run(t, example).stdout, blocks(t, "../README.md", "text")[i]; got != want {
+			t.Errorf("got\n%swant\n%s", got, want)
+		}
 	}
 }
 
