@@ -59,6 +59,8 @@ type findings struct {
 	// used are the exceptions that covered an attachment, and refusedKinds the attachments that another one would have.
 	used         []Exception
 	refusedKinds []*attachmentKind
+	// impostors are the kinds whose name an attachment has, without their content.
+	impostors []*attachmentKind
 	// otherAttachments says that there are some which no exception covers.
 	otherAttachments bool
 }

@@ -79,17 +79,15 @@ func (b *builder) wordyText(content []byte, cut bool) value {
 		return value{kind: unsafeText}
 	case namesProgram(content):
 		return value{kind: programText, at: b.intern(normalName(content))}
-	case bytes.HasPrefix(content, []byte("\xfe\xff")):
-		content = normalName(content)
 	}
-	return value{kind: text, at: b.intern(content)}
+	return value{kind: text, at: b.intern(normalName(content))}
 }
 
-// normalName lets a file's name be compared with ASCII ones, also if it is written in UTF-16.
+// normalName lets a file's name be compared with ASCII ones, also if it is written in UTF-16, or in UTF-8 with a byte-order mark.
 func normalName(content []byte) []byte {
 	pairs, isUTF16 := bytes.CutPrefix(content, []byte("\xfe\xff"))
 	if !isUTF16 {
-		return content
+		return bytes.TrimPrefix(content, []byte("\uFEFF"))
 	}
 	var name []byte
 	for pair := range slices.Chunk(pairs, 2) {

@@ -30,6 +30,8 @@ type census struct {
 	root, catalog, info uint32
 	trailers            []value
 	encrypted           bool
+	// laterGenerations says that a header or a table's entry has a generation other than 0.
+	laterGenerations bool
 	// key is nil unless the file is encrypted and can be read.
 	key *fileKey
 	// lastHeader is the offset of the last object.
@@ -111,11 +113,16 @@ func (c *census) findHeaders() {
 	}
 }
 
-// withGeneration notes a generation that viewers may read in different ways, where the object's key depends on it.
+// withGeneration gives a header its generation.
 func (c *census) withGeneration(header place, written []byte) place {
-	generation, isPlain := plainNumber(written)
-	header.generation, c.incomplete = generation, c.incomplete || (c.key != nil && !isPlain)
+	header.generation, _ = plainNumber(written)
+	c.noteGeneration(written)
 	return header
+}
+
+func (c *census) noteGeneration(written []byte) {
+	generation, isPlain := plainNumber(written)
+	c.laterGenerations = c.laterGenerations || generation != 0 || !isPlain
 }
 
 // isLocked reports whether the file's strings and streams cannot be read.

@@ -105,6 +105,9 @@ func (f *normalFile) widen(found *culprits) (touched, posters map[uint32]bool) {
 			touched[at], found.whole[at] = true, true
 		}
 	}
+	for at, where := range f.extents { // A tag that points to such an annotation would be invalid without it.
+		found.whole[at] = found.whole[at] || (f.isNamed(where.container, "Type", "OBJR") && f.has(where.container, isCulprit, "Obj"))
+	}
 	// Acrobat locks a form whose usage rights no longer verify. A script tree is of no use without its scripts.
 	for _, catalog := range f.objects[f.root] {
 		found.entries[catalog.at] = append(found.entries[catalog.at], "Perms")
@@ -117,10 +120,10 @@ func (f *normalFile) widen(found *culprits) (touched, posters map[uint32]bool) {
 	return touched, posters
 }
 
-// isSigned reports whether a field holds a signature. The usage rights that Adobe's forms have are in no field.
+// isSigned reports whether somebody has signed or certified the file. The usage rights of Adobe's forms do not count.
 func (f *normalFile) isSigned() bool {
 	for _, where := range f.extents {
-		if f.has(where.container, func(v value) bool { return f.hasAny(v, "ByteRange") }, "V") {
+		if f.has(where.container, func(v value) bool { return f.hasAny(v, "ByteRange") }, "V", "DocMDP") {
 			return true
 		}
 	}

@@ -77,6 +77,8 @@ func (c *census) soleMethod() method {
 	}
 	version, _ := c.onlyNumber(settings, "V", 0)
 	switch {
+	case c.laterGenerations: // An object's key depends on its generation, which some viewers take from the table and others from its header.
+		return ""
 	case !c.isPlainSettings(settings) || !c.isNamed(settings, "Filter", "Standard"):
 		return ""
 	case (version == 1 || version == 2) && !c.hasAny(settings, "CF", "StmF", "StrF", "EFF"):

@@ -192,7 +192,7 @@ func (d *disarming) fromPixels(ctx context.Context, stop func()) error {
 	if err := d.drawOriginal(ctx, stop, forRaster(int(largest)), pixels.add); err != nil {
 		return err
 	}
-	content := pixels.bytes()
+	content := pixels.bytes(d.layouts)
 	return d.inspectCopy(ctx, rewriting{content: content, tooLarge: len(content) > d.options.MaxBytes}, newClock(ctx, d.options.Timeout), nil)
 }
 
@@ -208,7 +208,7 @@ func (d *disarming) drawOriginal(ctx context.Context, stop func(), style pageSty
 // inspectCopy trusts nothing of how the copy was made: it gets the whole inspection, in sandboxes of its own.
 func (d *disarming) inspectCopy(ctx context.Context, written rewriting, own clock, use func(int, pageImage)) error {
 	if written.tooLarge {
-		return tools.Fail(TooLarge, "its copy would be larger than "+d.sizeLimit()+": compress its images, or split it")
+		return tools.Fail(TooLarge, "its copy would be larger than "+d.sizeLimit()+": split it, or raise the limit")
 	} else if written.content == nil {
 		return d.cannot(NotRemoved, "it could not be rewritten")
 	}

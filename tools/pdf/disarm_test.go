@@ -127,6 +127,9 @@ func TestWhatDisarmingSaysOfEachKindOfFile(t *testing.T) {
 		{encrypted("user"), "refused password saved with a password"},
 		{build(t, attached+"catalog /AcroForm<</Fields[]/XFA 6 0 R>>"), "refused xfa_only is a form whose content exists only as XFA"},
 		{build(t, attached+"catalog /NeedsRendering true/AcroForm<</Fields[<</T(a)>>]/XFA 6 0 R>>"), "refused xfa_only "},
+		{build(t, attached+"object true\ncatalog /NeedsRendering 7 0 R/AcroForm<</Fields[<</T(a)>>]/XFA 6 0 R>>"), "refused xfa_only "},
+		{build(t, script+"catalog /Perms<</DocMDP<</ByteRange[0 1 2 3]/Contents<00>>>>>"), "disarmed  1 page; removed JavaScript; its signature no longer holds"},
+		{build(t, attached+"catalog /AF[<</F(factur-x.xml)/EF<</F 6 0 R>>>>]"), "disarmed  1 page; removed an attached file; an attachment was named like an e-invoice's XML"},
 		{build(t, attached+"catalog /NeedsRendering false/AcroForm<</Fields[<</T(a)>>]/XFA 6 0 R>>"), "disarmed  1 page; removed an XFA form$"},
 		{build(t, attached+"catalog /Collection<<>>/AF[<</F(a)/EF<</F 6 0 R>>>>]"), "refused portfolio "},
 		{build(t, script+"pages 201"), "refused too_many_pages "},
@@ -193,6 +196,15 @@ func TestACopyInPixelsHasNothingElse(t *testing.T) {
 		}
 	}
 
+	if result := rasterise(build(t, "page /UserUnit 4"), Options{}); !bytes.Contains(result.Copy, []byte("/UserUnit 4.0")) {
+		t.Error("a page has lost its scale")
+	}
+	dense := build(t, "pages 2\ncontent |BT/F1 9 Tf 11 TL 20 780 Td"+strings.Repeat("(The quick brown fox jumps over the lazy dog, 0123456789 times and more)'", 70)+"ET")
+	whole := rasterise(dense, Options{})
+	if small := rasterise(dense, Options{MaxBytes: len(whole.Copy) / 3}); small.Outcome != Disarmed {
+		t.Errorf("text does not shrink to a third: %s", small.Message)
+	}
+
 	noise := make([]byte, 3*300*300)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	photograph := testpdf.PDF{
@@ -234,4 +246,19 @@ func FuzzCut(f *testing.F) {
 		}
 		newLikenesses(layouts).add(1, pageImage{width: 4, height: 3, rgb: make([]byte, 36)})
 	})
+}
+
+func TestACopyHasNoDanglingTagAndAnIdentityOfItsOwn(t *testing.T) {
+	inspector, identities := NewInspector(testkit.Open(t, ""), 2), map[string]bool{}
+	for _, words := range []string{"one", "two"} {
+		result := disarm(t, inspector, build(t, "page /Annots[6 0 R]\ncatalog /Lang("+words+")/StructTreeRoot<</K[<</S/Annot/K<</Type/OBJR/Obj 6 0 R>>>>]>>\n"+
+			"object <</Subtype/FileAttachment/Rect[0 0 9 9]/FS<</F(a)/EF<</F 4 0 R>>>>>>"), Options{})
+		_, identity, _ := bytes.Cut(result.Copy, []byte("/ID [<"))
+		if identities[fmt.Sprintf("%.32s", identity)] = true; bytes.Contains(result.Copy, []byte("OBJR")) {
+			t.Error("a tag points to nothing")
+		}
+	}
+	if len(identities) != 2 {
+		t.Errorf("two files have the identities %v", identities)
+	}
 }

@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // An Exception is something that a caller can accept in a file, and that would otherwise refuse it.
@@ -60,9 +63,12 @@ func (w *walk) kindOfAttachment(holder, table value) *attachmentKind {
 	for _, kind := range attachmentKinds {
 		isOtherName := func(name value) bool { return !slices.Contains(kind.names, strings.ToLower(w.nameOf(name))) }
 		isOtherContent := func(member value) bool { return !isReference(member) || !w.holds(member.at, kind) }
-		if !slices.ContainsFunc(names, isOtherName) && !slices.ContainsFunc(w.members(table), isOtherContent) {
+		if slices.ContainsFunc(names, isOtherName) {
+			continue
+		} else if !slices.ContainsFunc(w.members(table), isOtherContent) {
 			return kind
 		}
+		w.impostors = including(w.impostors, kind)
 	}
 	return nil
 }
@@ -101,7 +107,7 @@ var (
 		{Space: "urn:oasis:names:specification:ubl:schema:xsd:Invoice-2", Local: "Invoice"},
 		{Space: "urn:oasis:names:specification:ubl:schema:xsd:CreditNote-2", Local: "CreditNote"},
 	}
-	invoiceNamespace = regexp.MustCompile(`^urn:(un:unece:uncefact|ferd|oasis:names:specification:ubl):`)
+	invoiceNamespace = regexp.MustCompile(`^(urn:(un:unece:uncefact|ferd|oasis:names:specification:ubl):|http://www\.w3\.org/2000/09/xmldsig#$|http://uri\.etsi\.org/01903/)`)
 	// The markup of these encodings is that of ASCII. One such as UTF-7 could hide an element.
 	plainEncoding = regexp.MustCompile(`(?i)^(us-ascii|iso-8859-15?|windows-1252)$`)
 )
@@ -115,10 +121,12 @@ const (
 // isInvoice takes well-formed XML with an invoice's root, and nothing that a program would act on: no DTD,
 // no style sheet, no element from elsewhere, such as XHTML's script, and no further attachment.
 func isInvoice(data []byte) bool {
-	decoder := xml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\uFEFF"))))
+	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
+	inUTF8, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // What does not decode is replaced.
+	decoder := xml.NewDecoder(bytes.NewReader(bytes.TrimRight(inUTF8, "\x00")))
 	decoder.CharsetReader = func(encoding string, rest io.Reader) (io.Reader, error) {
 		text, err := io.ReadAll(rest)
-		if !plainEncoding.MatchString(encoding) {
+		if isUTF16 != strings.EqualFold(encoding, "utf-16") || (!isUTF16 && !plainEncoding.MatchString(encoding)) {
 			err = errors.ErrUnsupported
 		}
 		return bytes.NewReader(bytes.ToValidUTF8(text, []byte("?"))), err

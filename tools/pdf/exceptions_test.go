@@ -45,6 +45,7 @@ func TestAnExceptionCoversOnlyItsOwnKindOfAttachment(t *testing.T) {
 		"an invoice":                        {attaching(named, invoice).Bytes(), "passed [invoice-xml]"},
 		"one that is packed":                {rewrite(t, attaching("/F(ZUGFeRD-invoice.xml)", invoice).Bytes(), "--object-streams=generate"), "passed [invoice-xml]"},
 		"one with its name in UTF-16":       {attaching("/UF<feff0078007200650063006800 6e0075006e0067002e0078006d006c>", invoice).Bytes(), "passed [invoice-xml]"},
+		"one with its name in UTF-8":        {attaching("/UF(\uFEFFfactur-x.xml)", invoice).Bytes(), "passed [invoice-xml]"},
 		"credentials":                       {attaching("/F(Content Credentials)", manifest).Bytes(), "passed [content-credentials]"},
 		"a file that needs none":            {testpdf.PDF{}.Bytes(), "passed []"},
 		"a program with an invoice's name":  {attaching(named, program).Bytes(), refused},
@@ -77,17 +78,20 @@ func TestAnExceptionCoversOnlyItsOwnKindOfAttachment(t *testing.T) {
 
 func TestWhatCountsAsAnInvoiceOrAManifest(t *testing.T) {
 	for text, want := range map[string]bool{
-		invoice: true,
-		"\uFEFF" + invoice + "\r\n<!-- a note -->":                                                 true,
-		`<?xml version="1.0" encoding="ISO-8859-1"?>` + invoiceRoot + "\xe4" + invoiceEnd:          true,
-		`<Invoice xmlns="urn:oasis:names:specification:ubl:schema:xsd:Invoice-2"></Invoice>`:       true,
-		`<?xml version="1.0" encoding="UTF-7"?>` + invoiceRoot + invoiceEnd:                        false,
-		`<?xml-stylesheet href="a.xsl"?>` + invoiceRoot + invoiceEnd:                               false,
-		`<?mso-application progid="Word.Document"?>` + invoiceRoot + invoiceEnd:                    false,
-		`<!DOCTYPE a SYSTEM "file:///a">` + invoiceRoot + invoiceEnd:                               false,
-		invoiceRoot + `<script xmlns="http://www.w3.org/1999/xhtml"/>` + invoiceEnd:                false,
-		invoiceRoot + `<i:AttachmentBinaryObject>TVqQAA==</i:AttachmentBinaryObject>` + invoiceEnd: false,
-		invoiceRoot + strings.Repeat("<i:a>", 99) + strings.Repeat("</i:a>", 99) + invoiceEnd:      false,
+		invoice: true, invoice + "\x00": true,
+		"\xff\xfe" + strings.Join(strings.Split(`<?xml version="1.0" encoding="UTF-16"?>`+invoiceRoot+invoiceEnd, ""), "\x00") + "\x00": true,
+		invoiceRoot + `<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/>` + invoiceEnd:                                            true,
+		`<?xml version="1.0" encoding="UTF-16"?>` + invoiceRoot + invoiceEnd:                                                            false,
+		"\uFEFF" + invoice + "\r\n<!-- a note -->":                                                                                      true,
+		`<?xml version="1.0" encoding="ISO-8859-1"?>` + invoiceRoot + "\xe4" + invoiceEnd:                                               true,
+		`<Invoice xmlns="urn:oasis:names:specification:ubl:schema:xsd:Invoice-2"></Invoice>`:                                            true,
+		`<?xml version="1.0" encoding="UTF-7"?>` + invoiceRoot + invoiceEnd:                                                             false,
+		`<?xml-stylesheet href="a.xsl"?>` + invoiceRoot + invoiceEnd:                                                                    false,
+		`<?mso-application progid="Word.Document"?>` + invoiceRoot + invoiceEnd:                                                         false,
+		`<!DOCTYPE a SYSTEM "file:///a">` + invoiceRoot + invoiceEnd:                                                                    false,
+		invoiceRoot + `<script xmlns="http://www.w3.org/1999/xhtml"/>` + invoiceEnd:                                                     false,
+		invoiceRoot + `<i:AttachmentBinaryObject>TVqQAA==</i:AttachmentBinaryObject>` + invoiceEnd:                                      false,
+		invoiceRoot + strings.Repeat("<i:a>", 99) + strings.Repeat("</i:a>", 99) + invoiceEnd:                                           false,
 		`<CrossIndustryInvoice/>`: false, invoiceRoot: false, invoice + program: false, program + invoice: false, invoice + invoice: false, "": false,
 	} {
 		if isInvoice([]byte(text)) != want {
@@ -163,12 +167,14 @@ func TestEncryptionHidesNothingFromTheCensus(t *testing.T) {
 	comment := func(text string) []byte { return fmt.Appendf(bytes.Clone(withAES), "%%%s\n", text) }
 	expect(t, inspect(t, inspector, comment("the control"), Options{Allow: Exceptions()}), "passed")
 	for name, file := range map[string][]byte{
-		"a trailer without encryption":   comment("trailer <</Root 1 0 R>>"),
-		"a second set of settings":       comment(string(settings) + " 0 obj <</Filter/Standard/V 2>> endobj"),
-		"strings that are not encrypted": replace(withAES, `/StrF /StdCF`, "/StrF/Identity"[:12]),
-		"a link among the settings":      replace(withAES, `/AuthEvent /DocOpen`, "/URI(javascript:1)"),
-		"a string that AES cannot read":  replace(encrypt(t, link, "disable", "", ciphers[3]), `/URI <[0-9a-f]+>`, "/URI(javascript:1)"),
-		"a string with a bare CR":        replace(encrypt(t, link, "disable", "", ciphers[1]), `/URI <[0-9a-f]+>`, "/URI(\r\nabc)"),
+		"a generation that only the table has": bytes.Replace(withAES, []byte(" 00000 n"), []byte(" 00001 n"), 1),
+		"a header with a later generation":     comment("99 1 obj null endobj"),
+		"a trailer without encryption":         comment("trailer <</Root 1 0 R>>"),
+		"a second set of settings":             comment(string(settings) + " 0 obj <</Filter/Standard/V 2>> endobj"),
+		"strings that are not encrypted":       replace(withAES, `/StrF /StdCF`, "/StrF/Identity"[:12]),
+		"a link among the settings":            replace(withAES, `/AuthEvent /DocOpen`, "/URI(javascript:1)"),
+		"a string that AES cannot read":        replace(encrypt(t, link, "disable", "", ciphers[3]), `/URI <[0-9a-f]+>`, "/URI(javascript:1)"),
+		"a string with a bare CR":              replace(encrypt(t, link, "disable", "", ciphers[1]), `/URI <[0-9a-f]+>`, "/URI(\r\nabc)"),
 	} {
 		if report := inspect(t, inspector, file, Options{Allow: Exceptions()}); report.Outcome != Refused {
 			t.Errorf("%s: %s", name, report.Outcome)

@@ -17,6 +17,8 @@ type pageLayout struct {
 	media, crop box
 	// quarterTurns are clockwise, from 0 to 3.
 	quarterTurns int
+	// unit is the page's /UserUnit, or nil. Poppler ignores it.
+	unit []float64
 	// touched has the rectangles of the annotations that the copy lacks or has in another form.
 	touched []box
 }
@@ -41,8 +43,8 @@ func (f *normalFile) layouts(touched map[uint32]bool, limit int) (pages []pageLa
 		if degrees := f.numbers(node, "Rotate"); len(degrees) == 1 {
 			page.quarterTurns = int(math.Mod(degrees[0], 360)/90+4) % 4
 		}
-		for _, kids := range f.get(node, "Kids") {
-			for _, kid := range f.document.entries(kids) {
+		if kids := f.get(node, "Kids"); len(kids) > 0 {
+			for _, kid := range f.document.entries(kids[0]) {
 				descend(kid, page, append(ancestors, node.at))
 			}
 			return
@@ -54,6 +56,7 @@ func (f *normalFile) layouts(touched map[uint32]bool, limit int) (pages []pageLa
 				}
 			}
 		}
+		page.unit = f.numbers(node, "UserUnit")
 		pages = append(pages, page)
 	}
 	letter := box{0, 0, 612, 792} // Poppler's default.

@@ -77,6 +77,9 @@ func (j *inspection) activeContentMessage() string {
 		advice = "it " + strings.Replace(obstacleWords[surveyed.obstacle], ":", ";", 1)
 	case surveyed.cutShort:
 		advice = "print it to a new PDF, which keeps only the pages"
+	case len(surveyed.impostors) > 0 && len(words) == 1:
+		kind := surveyed.impostors[0]
+		advice = fmt.Sprintf("it is named like %s, but does not meet the rules for --allow %s; %s", kind.inWords, kind.exception, advice)
 	case len(options) > 0 && len(words) == 1 && !surveyed.otherAttachments:
 		advice = "it is " + strings.Join(options, " and ")
 	}

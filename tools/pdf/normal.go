@@ -86,9 +86,9 @@ func (f *normalFile) text(container value) iter.Seq[writtenMember] {
 			}
 			l.skipSpace()
 			member.valueAt = l.at
-			if member.first = l.next(); !skipContainer(&l, member.first) {
-				return
-			} else if member.to = l.at; !yield(member) {
+			member.first = l.next()
+			isWhole := skipContainer(&l, member.first)
+			if member.to = l.at; !isWhole || !yield(member) {
 				return
 			}
 		}

@@ -122,7 +122,7 @@ func (p *parser) add(keys []uint32, t token) {
 			keep(value{kind: unknowable})
 		}
 	default:
-		if p.noteJunk(t); keys != nil && t.is("true") && keyIsIn([]string{"NeedsRendering"}) {
+		if p.noteJunk(t); t.is("true") && keyIsIn([]string{"NeedsRendering"}) {
 			keep(value{kind: scalar})
 		}
 	}

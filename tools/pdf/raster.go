@@ -15,10 +15,11 @@ const (
 	maxRasterPixels = 40_000_000
 	maxRasterSide   = 20_000
 	// rasterOutput is what one pdftoppm may be asked to print, and is well within its profile's limit.
-	rasterOutput = 128 << 20
+	rasterOutput    = 128 << 20
+	largestUserUnit = 75_000
 )
 
-// A raster is a PDF that is made of nothing but pixels. No parser's output is in it but their number and colours.
+// A raster is a PDF that is made of nothing but pixels. No parser's output is in it but their number, their colours and the pages' scale.
 type raster struct {
 	// budget is the bytes that a page can take, if the copy is to stay within the size limit.
 	budget int
@@ -63,9 +64,13 @@ func (r *raster) add(number int, page pageImage) {
 	const isJPEG = "/BitsPerComponent 8/Filter/DCTDecode"
 	try(isJPEG, asJPEG(90))
 	if enough = r.budget; len(samples) < len(page.rgb) {
-		try("/BitsPerComponent 4/Filter/FlateDecode", func() []byte { return deflate(sixteenShades(samples, page.width)) })
+		for _, bits := range []int{4, 2, 1} {
+			try(fmt.Sprintf("/BitsPerComponent %d/Filter/FlateDecode", bits), func() []byte { return deflate(fewerShades(samples, page.width, bits)) })
+		}
+	} else {
+		try(isJPEG, asJPEG(60))
+		try(isJPEG, asJPEG(30))
 	}
-	try(isJPEG, asJPEG(60))
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.pages[number] = best
@@ -79,20 +84,20 @@ func deflate(data []byte) []byte {
 	return packed.Bytes()
 }
 
-// sixteenShades packs two grey pixels into a byte. Each row starts a new one.
-func sixteenShades(grey []byte, width int) []byte {
-	stride := divideUp(width, 2)
+// fewerShades packs grey pixels into that many bits each. Each row starts a new byte.
+func fewerShades(grey []byte, width, bits int) []byte {
+	stride, lightest := divideUp(width*bits, 8), 1<<bits-1
 	packed := make([]byte, stride*len(grey)/width)
 	for i, shade := range grey {
-		x := i % width
-		packed[i/width*stride+x/2] |= byte((int(shade)+8)/17) << (4 - x%2*4)
+		at := i % width * bits
+		packed[i/width*stride+at/8] |= byte((int(shade)*lightest+127)/255) << (8 - bits - at%8)
 	}
 	return packed
 }
 
 // bytes writes the file. Objects 1 and 2 are the catalog and the page tree, and each page has three more.
-func (r *raster) bytes() []byte {
-	file, table := bytes.NewBufferString("%PDF-1.4\n%\xe2\xe3\xcf\xd3\n"), []byte("0000000000 65535 f \n")
+func (r *raster) bytes(layouts []pageLayout) []byte {
+	file, table := bytes.NewBufferString("%PDF-1.6\n%\xe2\xe3\xcf\xd3\n"), []byte("0000000000 65535 f \n")
 	count := 1
 	object := func(entries string, data []byte) {
 		table = fmt.Appendf(table, "%010d 00000 n \n", file.Len())
@@ -112,7 +117,11 @@ func (r *raster) bytes() []byte {
 	for number := 1; number <= len(r.pages); number++ {
 		page := r.pages[number]
 		width, height := float64(page.width)*72/rasterDPI, float64(page.height)*72/rasterDPI
-		object(fmt.Sprintf("/Type/Page/Parent 2 0 R/MediaBox[0 0 %.2f %.2f]/Contents %d 0 R/Resources<</XObject<</I %d 0 R>>>>", width, height, count+1, count+2), nil)
+		entries := fmt.Sprintf("/Type/Page/Parent 2 0 R/MediaBox[0 0 %.2f %.2f]/Contents %d 0 R/Resources<</XObject<</I %d 0 R>>>>", width, height, count+1, count+2)
+		if unit := layouts[number-1].unit; len(unit) == 1 && unit[0] > 0 && unit[0] <= largestUserUnit {
+			entries += fmt.Sprintf("/UserUnit %.4f", unit[0])
+		}
+		object(entries, nil)
 		object("", fmt.Appendf(nil, "%.2f 0 0 %.2f 0 0 cm/I Do", width, height))
 		object(fmt.Sprintf("/Type/XObject/Subtype/Image/Width %d/Height %d/ColorSpace%s", page.width, page.height, page.format), page.data)
 	}

@@ -57,8 +57,8 @@ type Disarming struct {
 	Refusal tools.FailureCode `json:"-"`
 
 	ofCopy Report
-	// lost are the kinds of attachment that an exception would have kept.
-	lost []*attachmentKind
+	// lost are the kinds of attachment that an exception would have kept, and impostors those of which one had only the name.
+	lost, impostors []*attachmentKind
 }
 
 // mendableCodes are the refusals whose cause a copy can lack.
@@ -115,7 +115,7 @@ func (d *disarming) noteRemovals(inFile findings, isSigned bool) {
 	add(end >= 0 && !surveyed.alsoZIP && len(bytes.Trim(d.content[end+len("%%EOF"):], "\x00\t\n\f\r ")) > 0, TrailingBytes)
 	add(surveyed.alsoZIP && !active.has(EmbeddedFile), ZIPArchive) // An attached archive is listed already.
 	add(surveyed.unclear, Damage)
-	d.result.SignatureVoided, d.result.lost = isSigned, inFile.refusedKinds
+	d.result.SignatureVoided, d.result.lost, d.result.impostors = isSigned, inFile.refusedKinds, inFile.impostors
 }
 
 // describe completes the result of a file that has a copy.
@@ -147,6 +147,9 @@ func (d *disarming) describe(report Report) Disarming {
 		if !d.inPixels {
 			said = append(said, fmt.Sprintf("that includes %s, which --allow %s keeps", kind.inWords, kind.exception))
 		}
+	}
+	for _, kind := range result.impostors {
+		said = append(said, "an attachment was named like "+kind.inWords+", but did not meet the rules for --allow "+string(kind.exception))
 	}
 	if pages := result.ChangedPages; len(pages) == 1 {
 		said = append(said, fmt.Sprintf("page %d differs only where an icon or a picture of that was", pages[0]))

@@ -108,6 +108,9 @@ func (c *census) readTable(at int) {
 			number = value
 			continue
 		}
+		if table.has("n") {
+			c.noteGeneration(second.text)
+		}
 		table.at++
 		c.claim(number, int(value))
 		if number > 0 { // Viewers mend a table that starts at 1 for 0.
@@ -159,6 +162,7 @@ func (c *census) readTableStream(raw rawStream, opened map[uint32][][]packed) {
 			switch {
 			case fields[0] == atOffset || widths[0] == 0:
 				c.claim(uint32(number), int(fields[1]))
+				c.laterGenerations = c.laterGenerations || fields[2] != 0
 			case fields[0] == inStream:
 				c.incomplete = c.incomplete || c.withoutFirst[fields[1]]
 				for _, objects := range opened[fields[1]] { // pdf.js goes by the index alone.
