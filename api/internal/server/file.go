@@ -11,10 +11,16 @@ import (
 // stallTime is how long a reader can take nothing before it is cut off.
 const stallTime = time.Minute
 
+// pdfPolicy is the tightest under which Chromium, Firefox and WebKit all show a PDF. With sandbox WebKit
+// shows no page, and without inline styles its viewer is 150 pixels high.
+const pdfPolicy = "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
+
 // WritePDF answers with a stored file, or a range of it.
 func (c *Call) WritePDF(file io.ReadSeekCloser, sha256 string, header http.Header) error {
 	c.SHA256 = sha256
-	maps.Copy(header, http.Header{"Content-Type": {"application/pdf"}, "X-Content-Sha256": {sha256}, "Etag": {`"` + sha256 + `"`}})
+	maps.Copy(header, http.Header{
+		"Content-Type": {"application/pdf"}, "Content-Security-Policy": {pdfPolicy}, "X-Content-Sha256": {sha256}, "Etag": {`"` + sha256 + `"`},
+	})
 	return c.WriteFile(file, header)
 }
 
