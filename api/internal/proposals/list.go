@@ -36,21 +36,17 @@ func (s *Service) List(ctx context.Context, filter Filter) (page Page, err error
 	if err := s.engine.Expire(ctx); err != nil {
 		return page, err
 	}
-	var args []any
-	parameter := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprint("$", len(args))
-	}
-	where := "WHERE app = " + parameter(filter.App)
+	var args parameters
+	where := "WHERE app = " + args.add(filter.App)
 	if filter.Subject != "" {
-		where += " AND subject = " + parameter(filter.Subject)
+		where += " AND subject = " + args.add(filter.Subject)
 	}
 	if filter.Proposer != "" {
-		where += " AND proposer = " + parameter(filter.Proposer)
+		where += " AND proposer = " + args.add(filter.Proposer)
 	}
 	var states []string
 	for _, state := range filter.States {
-		states = append(states, parameter(state))
+		states = append(states, args.add(state))
 	}
 	if len(states) > 0 {
 		where += " AND state IN (" + strings.Join(states, ", ") + ")"
@@ -59,7 +55,7 @@ func (s *Service) List(ctx context.Context, filter Filter) (page Page, err error
 		if page.Count = store.Value[int](tx, "SELECT COUNT(*) FROM proposals "+where, args...); filter.After != "" {
 			seq, found := store.One[int64](tx, `SELECT seq FROM proposals WHERE id = $1 AND app = $2
 				UNION ALL SELECT seq FROM erasures WHERE id = $1 AND app = $2`, filter.After, filter.App)
-			if where += " AND seq < " + parameter(seq); !found {
+			if where += " AND seq < " + args.add(seq); !found {
 				return server.ErrNotFound
 			}
 		}
