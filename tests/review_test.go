@@ -1,22 +1,11 @@
 package tests
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"flag"
 	"fmt"
-	"net/http"
-	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/target"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -25,189 +14,175 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
-var screenshots = flag.String("screenshots", "", "a directory for pictures of the review page")
-
-// A tab is one of a real Chromium.
-type tab struct {
-	*testing.T
-	ctx context.Context
-}
-
-func openBrowser(t *testing.T) tab {
-	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testkit.NeedProgram(t, "chromium")), chromedp.WSURLReadTimeout(time.Minute),
-		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-extensions", false),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	ctx, stop := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
-	ctx, quit := chromedp.NewExecAllocator(ctx, options...)
-	ctx, _ = chromedp.NewContext(ctx)
-	t.Cleanup(func() { _ = chromedp.Cancel(ctx); quit(); stop() })
-	return tab{t, ctx}
-}
-
-func (b tab) do(actions ...chromedp.Action[chromedp.Void]) {
-	b.Helper()
-	testkit.Must(b, chromedp.Do(b.ctx, actions...))
-}
-
-// await waits until a script gives the text, also across a navigation.
-func (b tab) await(script, want string) {
-	b.Helper()
-	testkit.Must(b, stack.Await(b.ctx, 30*time.Second, func() error {
-		if got, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")")); err != nil || got != want {
-			return fmt.Errorf("%s gives %q, want %q: %v", script, got, want, err) //nolint:errorlint // It may be nil.
-		}
-		return nil
-	}))
-}
-
-func (b tab) awaitText(selector, want string) {
-	b.Helper()
-	b.await(fmt.Sprintf("document.readyState == 'complete' && document.querySelector(%q).textContent", selector), want)
-}
-
-// look sees that the page fits a desktop and a phone.
-func (b tab) look(name string) {
-	b.Helper()
-	for _, screen := range []struct {
-		name, scheme  string
-		width, height int64
-	}{{"phone", "light", 360, 740}, {"dark", "dark", 1000, 700}, {"desktop", "light", 1000, 700}} {
-		b.do(chromedp.EmulateViewport(screen.width, screen.height))
-		scheme := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}}
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: scheme})
-		testkit.Must(b, err)
-		b.await("document.documentElement.scrollWidth <= innerWidth", "true")
-		if *screenshots != "" {
-			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-			testkit.Must(b, err)
-			testkit.Must(b, os.WriteFile(filepath.Join(*screenshots, name+"-"+screen.name+".png"), picture, 0o600))
-		}
-	}
+// letter makes up pages that look like a document in a thumbnail.
+func letter(title string, pages int) testpdf.PDF {
+	content := fmt.Sprintf("0.08 0.35 0.29 rg BT /F1 34 Tf 72 690 Td (%s) Tj ET 72 668 468 3 re f 0.2 g BT /F1 13 Tf 21 TL 72 645 Td", title)
+	content += strings.Repeat("(This file was made up for a test of the review page, and it says nothing more.) ' ", 22) + "ET"
+	return testpdf.PDF{Content: testpdf.Stream("", content), ExtraPages: pages - 1}
 }
 
 func TestAReviewerInARealBrowser(t *testing.T) {
-	b, s := openBrowser(t), serve(t, newStack(t))
-	checker := s.once(t, "first", nil, lazaret, "supervise")
-	awaitReason(t, s.api, "")
-	propose := func(subject, proposer string, file []byte) (proposal stack.Proposal) {
-		query := url.Values{"subject": {subject}, "proposer": {proposer}, "origin": {"upload-form"}}.Encode()
-		answer, err := s.api.Call(t.Context(), s.Secrets.Submit, "POST", "/v1/proposals?"+query, http.Header{"Idempotency-Key": {"key"}}, file)
-		testkit.Must(t, errors.Join(err, json.Unmarshal(answer, &proposal)))
-		return proposal
-	}
-	s.expect(t, propose("study-9", "user-2", []byte(read(t, "../samples/script.pdf"))), "30s", "failed active_content")
-	s.expect(t, propose("study-11", "user-8", stack.EICAR()), "30s", "failed infected")
-	s.expect(t, propose("study-12", "user-7", testpdf.PDF{ExtraPages: 11}.Bytes()), "30s", "checked")
+	t.Parallel()
+	b := openBrowser(t)
+	s, checker := serveReviewers(t)
+	s.expect(t, s.upload(t, "study-9", "user-2", []byte(read(t, "../samples/script.pdf"))), "30s", "failed active_content")
+	s.expect(t, s.upload(t, "study-11", "user-8", stack.EICAR()), "30s", "failed infected")
 	checker.Stop()
-	wanted := propose("study-17", "user-4", []byte(read(t, "../samples/report.pdf")))
-	card := "#p-" + wanted.ID
 
 	b.do(chromedp.Navigate(s.api.URL))
 	b.look("sign-in")
-	b.await("document.activeElement.id", "token")
-	b.do(chromedp.KeyEvent(s.Secrets.Review + kb.Enter))
-	b.awaitText(card+" .state", "checking")
+	b.signIn(s)
+	b.awaitText(".empty", "Nothing waits for review.")
 	b.await("document.cookie", "")
-	b.look("waiting")
 	b.await("window.sameLoad = true", "true")
-	b.do(chromedp.Focus(chromedp.CSS(card + " h2 a")))
+	wanted := s.upload(t, "study-17", "user-4", []byte(read(t, "../samples/report.pdf")))
+	b.awaitText(on(wanted, ".state"), "checking")
+	b.awaitCount(".empty", 0)
+	b.await("document.title", "Waiting (1) · lazaret")
+	b.look("checking")
+	b.do(chromedp.Focus(chromedp.CSS(on(wanted, "h2 a"))))
 	s.once(t, "second", nil, lazaret, "supervise")
-	b.awaitText(card+" .state", "checked")
-	b.await("window.sameLoad", "true")
+	b.awaitText(on(wanted, ".state"), "checked")
 
-	// By keyboard, from the focus that the refresh has kept.
+	// By keyboard, from the focus that the refresh has kept: past the history, through the pictures, to the PDF and the decision.
+	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.Enter + kb.ArrowRight))
+	b.awaitText("dialog[open] #viewer-page", "Page 2 of 3")
+	b.await(`document.querySelector("dialog img").naturalHeight`, "512")
+	b.look("viewer")
 	opened := chromedp.WaitNewTarget(b.ctx, func(info *target.Info) bool { return strings.HasSuffix(info.URL, wanted.ID+"/preview") })
-	b.do(chromedp.KeyEvent(kb.Tab + kb.Enter))
+	b.do(chromedp.KeyEvent(kb.Escape + kb.Tab + kb.Tab + kb.Tab + kb.Enter))
 	ctx, closePreview := chromedp.NewContext(b.ctx, chromedp.WithTargetID(<-opened))
-	preview := tab{t, ctx}
-	preview.await("document.contentType", "application/pdf")
-	testkit.Eventually(t, "Chromium's viewer has the file", func() bool {
-		targets, err := chromedp.Targets(b.ctx)
-		return err == nil && slices.ContainsFunc(targets, func(info *target.Info) bool {
-			return info.Type == "iframe" && strings.HasSuffix(info.URL, "/preview")
-		})
-	})
-	if *screenshots != "" {
-		time.Sleep(2 * time.Second)
-		preview.look("preview")
-	}
+	tab{t, ctx}.awaitPDF("/preview")
 	closePreview()
+	b.do(chromedp.KeyEvent(kb.Tab+kb.Tab+kb.Enter+kb.Tab), paste("Matches the <b>study</b>."))
+	b.look("deciding")
 	b.do(chromedp.KeyEvent(kb.Tab + kb.Tab + kb.Enter))
-	b.awaitText(".banner", "study-17: The file was approved and is published.")
+	b.awaitText(on(wanted, ".reason"), "Matches the <b>study</b>.")
+	b.await("window.sameLoad && document.activeElement.id", "p-"+wanted.ID)
 	s.expect(t, wanted, "0s", "approved")
 
 	subject, proposer := `<img src=x onerror="document.title='ran'"></h2>&amp;`+strings.Repeat("W", 200), `"><script>document.title='ran'</script>`+"\u202e"
-	marked := propose(subject, proposer, goodPDF)
-	s.expect(t, marked, "30s", "checked")
-	card = "#p-" + marked.ID
-	b.do(chromedp.Click(chromedp.CSS("main > p > a.button")))
-	b.awaitText(card+" h2", subject)
-	b.awaitText(card+" .proposer", proposer)
+	marked := s.checked(t, subject, proposer, goodPDF)
+	b.hurry()
+	b.awaitText(on(marked, "h2"), subject)
+	b.awaitText(on(marked, ".proposer"), proposer)
+	b.click(on(marked, ".erase summary"))
+	b.look("markup-erase")
+	b.click(on(marked, ".decide summary"))
 	b.look("markup")
-	b.do(chromedp.Click(chromedp.CSS(card + " button[value=reject]")))
-	b.awaitText(".banner", subject+": A reviewer rejected the file.")
-	b.await("document.querySelectorAll('main img, main script').length + document.title", "0Review · lazaret")
-	b.look("decided")
+	b.click(on(marked, "button[value=reject]"))
+	b.awaitText(on(marked, ".message"), "A reviewer rejected the file.")
 	s.expect(t, marked, "0s", "rejected")
-	b.do(chromedp.Click(chromedp.CSS("main > p > a.button")))
-	b.await("document.readyState + document.title", "completeWaiting (1) · lazaret")
+	b.click(on(marked, ".history"))
+	b.awaitText("h1", "History of "+subject)
+	b.await(`document.querySelectorAll('img[src=x], main script').length + document.title`, "0History · lazaret")
+	b.look("markup-history")
 
-	b.do(chromedp.Click(chromedp.CSS("nav a[href$=stopped]")))
+	b.do(chromedp.Navigate(s.api.URL + "/review/?tab=stopped"))
 	b.awaitText("article .message code", "infected")
+	b.await(`document.querySelectorAll(".count").forEach(each => each.textContent = 123456)`, "undefined")
 	b.look("stopped")
-	b.do(chromedp.Click(chromedp.CSS("header button")))
-	b.awaitText("h1", "Sign in to review")
+	b.do(chromedp.Navigate(s.api.URL + "/review/nothing"))
+	b.awaitText("[role=alert]", "There is no such page.")
+	b.look("problem")
+	b.do(chromedp.Navigate(s.api.URL + "/v1/accepted/" + wanted.ID))
+	b.awaitPDF("/accepted/" + wanted.ID)
 }
 
-func (b tab) tap(x, y float64) {
+func (b tab) awaitPDF(pathEnd string) {
 	b.Helper()
-	for _, touch := range []input.DispatchTouchEventParams{
-		{Type: "touchStart", TouchPoints: []*input.TouchPoint{{X: x, Y: y}}}, {Type: "touchEnd", TouchPoints: []*input.TouchPoint{}},
-	} {
-		// Chromium need not acknowledge a touch that comes while it changes pages.
-		ctx, cancel := context.WithTimeout(b.ctx, 2*time.Second)
-		_, err := chromedp.Call(ctx, input.DispatchTouchEvent, touch)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
-			testkit.Must(b, err)
-		}
-	}
+	b.await("document.contentType", "application/pdf")
+	testkit.Eventually(b, "Chromium's viewer has the file", func() bool {
+		targets, err := chromedp.Targets(b.ctx)
+		return err == nil && slices.ContainsFunc(targets, func(info *target.Info) bool { return info.Type == "iframe" && strings.HasSuffix(info.URL, pathEnd) })
+	})
 }
 
-func TestASecondTapInARealBrowserDecidesNothing(t *testing.T) {
-	b, s := openBrowser(t), serve(t, newStack(t))
-	s.once(t, "checker", nil, lazaret, "supervise")
-	awaitReason(t, s.api, "")
-	var waiting []stack.Proposal
-	for i := range 8 {
-		waiting = append(waiting, s.propose(t, fmt.Sprint("file-", i), goodPDF))
-		s.expect(t, waiting[i], "30s", "checked")
+func TestPicturesAndCopiesInARealBrowser(t *testing.T) {
+	t.Parallel()
+	b := openBrowser(t)
+	s, _ := serveReviewers(t, "LAZARET_DISARM=true", "LAZARET_ALLOW=invoice-xml")
+	invoice, form := letter("Invoice 2041", 1), letter("Application", 2)
+	invoice.Catalog = "/Names<</EmbeddedFiles<</Names[(factur-x.xml) 6 0 R]>>>>"
+	invoice.Objects = []string{
+		"<</Type/Filespec/F(factur-x.xml)/EF<</F 7 0 R>>>>",
+		testpdf.Stream("/Type/EmbeddedFile", `<CrossIndustryInvoice xmlns="urn:un:unece:uncefact:data:standard:CrossIndustryInvoice:100"/>`),
 	}
-	b.do(chromedp.Navigate(s.api.URL))
-	b.await("document.activeElement.id", "token")
-	b.do(chromedp.KeyEvent(s.Secrets.Review + kb.Enter))
-	b.awaitText("h1", "Proposed PDFs")
-	b.do(chromedp.EmulateViewport(360, 740, chromedp.EmulateMobile, chromedp.EmulateTouch))
+	form.Catalog = "/OpenAction<</S/JavaScript/JS(1)>>/AcroForm<</Fields[6 0 R]>>"
+	form.Objects = []string{"<</FT/Sig/T(signature)/V<</Type/Sig/ByteRange[0 1 2 3]/Contents<00>>>>>"}
+	excepted, disarmed := s.checked(t, "invoice-2041", "user-3", invoice.Bytes()), s.checked(t, "application-58", "user-5", form.Bytes())
+	long := s.checked(t, "study-12", "user-7", letter("Study protocol", 23).Bytes())
 
-	for _, scripts := range []bool{true, false} {
-		_, err := chromedp.Call(b.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: !scripts})
-		testkit.Must(t, err)
-		// The second tap comes while the answer loads, as it appears, or once it is there.
-		for _, pause := range []time.Duration{20 * time.Millisecond, 150 * time.Millisecond, time.Second} {
-			b.do(chromedp.Navigate(s.api.URL + "/review"))
-			at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[2]float64](
-				`(box => [box.x + box.width / 2, box.y + box.height / 2])(document.querySelector("button[value=approve]").getBoundingClientRect())`))
-			testkit.Must(t, err)
-			b.tap(at[0], at[1])
-			time.Sleep(pause)
-			b.tap(at[0], at[1])
-			b.await(`document.readyState == "complete" && !!document.querySelector(".banner") && document.querySelectorAll("button[name=decision]").length`, "0")
+	b.signIn(s)
+	b.awaitText(on(disarmed, ".disarmed"), "Disarmed copy. Removed from the file that was sent: JavaScript.")
+	b.awaitText(on(disarmed, ".voided strong"), "Signature voided.")
+	b.awaitText(on(excepted, ".exceptions"), "Exception used. The file has an invoice's XML as an attachment (invoice-xml), which this app allows.")
+	b.awaitText(on(long, ".unpictured"), "Only the first 20 of 23 pages have pictures. Open the PDF to see the rest.")
+	b.awaitCount(".notice, .unpictured", 4)
+	b.await(picturesLoaded, "true")
+	b.look("waiting")
+	b.do(chromedp.EmulateViewport(1000, 1400))
+	b.click(on(disarmed, ".decide summary"))
+	b.screenshot("docs")
+	b.click(on(long, ".rest"))
+	b.do(chromedp.KeyEvent(kb.End + kb.ArrowRight))
+	b.awaitText("dialog[open] #viewer-page", "Page 20 of 23. Open the PDF to see the rest.")
+	s.erase(t, long)
+	b.hurry()
+	b.awaitCount("dialog[open]", 0)
 
-			s.expect(t, waiting[len(waiting)-1], "0s", "approved")
-			waiting = waiting[:len(waiting)-1]
-			for _, other := range waiting {
-				s.expect(t, other, "0s", "checked")
-			}
-		}
-	}
+	// A copy is found by the digest of the file that was sent.
+	b.click("#search")
+	b.do(paste(b.value(fmt.Sprintf("document.querySelector(%q).textContent", on(disarmed, "dd:last-child .digest")))), chromedp.KeyEvent(kb.Enter))
+	b.await(subjects, "application-58")
+	b.look("search")
+
+	b.allowScripts(false)
+	b.do(chromedp.Reload())
+	b.click(on(disarmed, "[data-page='2']"))
+	b.awaitText(":target figcaption", "Page 2 of 2")
+	b.await(picturesLoaded, "true")
+	b.look("pages")
+	b.click(".bar a")
+	b.await(subjects, "application-58")
+}
+
+// subjects is the script for those of the cards.
+const subjects = `document.readyState == "complete" && [...document.querySelectorAll("article h2")].map(each => each.textContent)`
+
+func TestASubjectsHistoryInARealBrowser(t *testing.T) {
+	t.Parallel()
+	b := openBrowser(t)
+	s, _ := serveReviewers(t)
+	file := letter("Consent form", 2).Bytes()
+	early, winner := s.checked(t, "study-3", "user-1", file), s.checked(t, "study-3", "user-2", file)
+	other := s.checked(t, "study-4", "user-2", file)
+	b.signIn(s)
+	b.click(on(early, ".decide summary"))
+	rejectStays := b.stays(on(early, "[value=reject]"))
+	s.approve(t, other)
+	s.approve(t, winner)
+	b.hurry()
+	b.awaitText(on(early, ".overtaken strong"), "Cannot be approved.")
+	b.await(deciding, "1")
+	rejectStays()
+
+	late := s.checked(t, "study-3", "user-3", file)
+	b.click(on(early, ".history"))
+	b.await(subjects, "study-3,study-3,study-3")
+	b.awaitText(on(late, ".published a"), "a published file")
+	b.look("history")
+	b.do(chromedp.Navigate(s.api.URL + "/review?tab=decided"))
+	b.await(subjects, "study-3,study-4")
+	b.awaitCount(".decided", 2)
+	b.look("decided")
+
+	// Approve comes back when the published file is erased, but not into a panel that is open.
+	b.do(chromedp.Navigate(s.api.URL + "/review/proposals/" + early.ID))
+	b.click(on(early, ".decide summary"))
+	b.await(deciding, "1")
+	s.erase(t, winner)
+	b.hurry()
+	b.awaitCount("[value=approve]", 1)
+	b.await(deciding, "0")
 }

@@ -2,92 +2,116 @@ package review
 
 import (
 	"bytes"
-	_ "embed" // For the page's three files.
+	"embed"
 	"fmt"
 	"html/template"
+	"net/http"
+	"path"
 	"slices"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
+	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 // policy allows nothing inline and nothing from elsewhere, should users' text ever become markup.
-const policy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 var (
-	// style is served as /review/page.css.
-	//go:embed page.css
-	style []byte
-	// script is served as /review/page.js.
-	//go:embed page.js
-	script []byte
+	//go:embed static templates
+	files embed.FS
 
-	//go:embed page.html
-	source string
-	layout = template.Must(template.New("page").Funcs(template.FuncMap{
+	mediaTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+
+	layout = template.Must(template.New("page.html").Funcs(template.FuncMap{
 		"address": address, "size": size, "when": func(t time.Time) string { return t.Format("2 Jan 2006, 15:04 UTC") },
-	}).Parse(source))
+		"maxReason": func() int { return proposals.MaxReasonCharacters }, "maxSearch": func() int { return maxSearchCharacters },
+	}).ParseFS(files, "templates/*.html"))
 )
 
-// A tab lists the proposals that are in some states.
-type tab struct {
-	Name, Title, Empty string
-	States             []verdict.State
-	Count              int
-}
+// A screen is a kind of page. The templates and the scripts know them by these names.
+type screen string
 
-// tabs begins with the one that opens first.
-var tabs = []tab{
-	{Name: "waiting", Title: "Waiting", Empty: "Nothing waits for review.", States: []verdict.State{verdict.Checking, verdict.Checked}},
-	{Name: "stopped", Title: "Stopped", Empty: "No file has failed or been blocked.", States: []verdict.State{verdict.Failed, verdict.Blocked}},
-	{Name: "decided", Title: "Decided", Empty: "Nothing has been approved or rejected.", States: []verdict.State{verdict.Approved, verdict.Rejected}},
-}
+const (
+	signInScreen  screen = "sign-in"
+	cardsScreen   screen = "cards"
+	pagesScreen   screen = "pages"
+	problemScreen screen = "problem"
+)
 
-// A view is the sign-in form, a list, one proposal, or only an alert.
+// A view is all that a page is made from.
 type view struct {
-	Alert string
+	Screen screen
+	Place  place
+	Alert  string
 
-	SignIn bool
-	// Wanted is the proposal to show after signing in.
-	Wanted string
-
-	App, FormToken string
-	Paused         bool
-	Tabs           []tab
-	Current        *tab
-	Proposals      []proposals.Proposal
-	Next           string
-	// AfterDecision marks the answer to a decision. It has no button that decides, since
-	// the second half of a double tap lands on it.
-	AfterDecision bool
+	App, FormToken, Revision string
+	Paused                   bool
+	Tabs                     []tabLink
+	Cards                    []card
+	// Departed are on the reviewer's screen, and no longer in this list.
+	Departed []card
+	Older    *place
 }
 
-// Decided gives the proposal on which the reviewer has just acted, or nil.
-func (v view) Decided() *proposals.Proposal {
-	if !v.AfterDecision || v.Alert != "" || !slices.Contains([]verdict.State{verdict.Approved, verdict.Rejected}, v.Proposals[0].State) {
-		return nil
+type tabLink struct {
+	place
+	Count   int
+	Current bool
+}
+
+func (v view) has(id string) bool {
+	return slices.ContainsFunc(v.Cards, func(c card) bool { return c.ID == id })
+}
+
+// Title is that of the browser's tab.
+func (v view) Title() string {
+	switch {
+	case v.Screen == signInScreen:
+		return "Sign in"
+	case v.Screen == cardsScreen && v.Place.InTabs():
+		return fmt.Sprintf("%s (%d)", v.Place.Tab.Title, v.Tabs[slices.Index(tabs, v.Place.Tab)].Count)
+	case v.Screen == cardsScreen && v.Place.Subject != "":
+		return "History"
 	}
-	return &v.Proposals[0]
+	return "Review"
 }
 
-// Refreshes reports whether a proposal can change by itself.
-func (v view) Refreshes() bool {
-	return !v.Paused && slices.ContainsFunc(v.Proposals, func(p proposals.Proposal) bool { return p.State == verdict.Checking })
+// ReloadSeconds gives how soon a browser without scripts loads the page again, or 0.
+// A page that has a form to decide never does, since that would lose a reason that is being typed.
+func (v view) ReloadSeconds() int {
+	switch {
+	case v.Screen != cardsScreen || v.Paused || slices.ContainsFunc(v.Cards, func(c card) bool { return c.Decidable() || c.Alert != "" }):
+		return 0
+	case slices.ContainsFunc(v.Cards, func(c card) bool { return c.State == verdict.Checking }):
+		return 5
+	case v.Place.InTabs() && v.Place.Tab == tabs[0]:
+		return 30
+	}
+	return 0
 }
 
-func (v view) html() ([]byte, error) {
+func (s site) render(c *server.Call, status int, shown view) error {
+	if shown.Screen != signInScreen && c.App != "" {
+		shown.App, shown.FormToken, shown.Paused = c.App, formToken(c), s.checkers.Off
+	}
 	var html bytes.Buffer
-	err := layout.Execute(&html, v)
-	return html.Bytes(), err
+	if err := layout.Execute(&html, shown); err != nil {
+		return err
+	}
+	c.W.Header().Set("Content-Security-Policy", policy)
+	c.W.Header().Set("Referrer-Policy", "same-origin")
+	return c.Write(status, "text/html; charset=utf-8", html.Bytes())
 }
 
-// address gives the path of a proposal's own page, or "" without an id.
-func address(id string) string {
-	if id == "" {
-		return ""
+func serveStatic(c *server.Call) error {
+	name := c.R.PathValue("name")
+	content, err := files.ReadFile("static/" + name)
+	if err != nil {
+		return errNoPage
 	}
-	return "/review/proposals/" + id
+	return c.Write(http.StatusOK, mediaTypes[path.Ext(name)], content)
 }
 
 func size(bytes int) string {

@@ -1,9 +1,13 @@
 // Package review is the page on which people decide, and its sign-in. Its routes are for browsers, and no part of openapi.yaml.
+//
+// No page arrives with a visible button that decides or erases. Each is in a panel that the reviewer opens, which
+// lies clear of its opener and moves nothing. So the second half of a double tap can at most open a panel, with or without scripts.
 package review
 
 import (
 	"net/http"
-	"slices"
+	"net/url"
+	"strings"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
@@ -11,7 +15,11 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-const cardsPerPage = 25
+var (
+	errNoPage     = server.NewProblem(http.StatusNotFound, "not_found", "There is no such page.")
+	errNoProposal = server.NewProblem(http.StatusNotFound, "not_found", "This app has no such proposal.")
+	errPaused     = server.NewProblem(http.StatusNotFound, "not_found", "Checks are paused, so no file can be shown or decided.")
+)
 
 type site struct {
 	db        *store.DB
@@ -22,84 +30,92 @@ type site struct {
 // Routes gives the page's.
 func Routes(db *store.DB, staff *checkers.Service, proposed *proposals.Service) []server.Route {
 	s := site{db, staff, proposed}
-	home := func(c *server.Call) error { return c.Redirect("/review") }
+	back := func(c *server.Call) error { return c.Redirect(placeOf(c).URL()) }
 	return []server.Route{
-		server.On("GET /{$}", home),
-		server.On("GET /review/{$}", home),
-		server.On("GET /review/page.css", func(c *server.Call) error { return c.Write(http.StatusOK, "text/css; charset=utf-8", style) }),
-		server.On("GET /review/page.js", func(c *server.Call) error { return c.Write(http.StatusOK, "text/javascript; charset=utf-8", script) }),
+		server.On("GET /{$}", back),
+		server.On("GET /review/static/{name}", s.forPeople, serveStatic),
 		server.On("POST /review/sign-in", s.visitor, s.signIn),
 		server.On("POST /review/sign-out", s.visitor, s.reviewer, s.signOut),
-		server.On("GET /review", s.visitor, s.reviewer, s.showList),
-		server.On("GET /review/proposals/{id}", s.visitor, s.reviewer, func(c *server.Call) error { return s.showOne(c, http.StatusOK, view{}) }),
-		server.On("GET /review/proposals/{id}/decided", s.visitor, s.reviewer, func(c *server.Call) error {
-			return s.showOne(c, http.StatusOK, view{AfterDecision: true})
-		}),
-		server.On("GET /review/proposals/{id}/preview", s.visitor, s.reviewer, staff.WhileOn, proposed.Preview),
-		server.On("POST /review/proposals/{id}/decision", s.visitor, s.reviewer, staff.WhileOn, s.decide),
+		server.On("GET /review", s.visitor, s.reviewer, s.showPlace),
+		server.On("GET /review/changes", s.visitor, s.reviewer, s.showChanges),
+		server.On("GET /review/proposals/{id}", s.visitor, s.reviewer, s.showPlace),
+		server.On("GET /review/proposals/{id}/pages", s.visitor, s.reviewer, s.whileOn, s.showPages),
+		server.On("GET /review/proposals/{id}/pictures/{page}", s.visitor, s.reviewer, s.whileOn, proposed.Picture),
+		server.On("GET /review/proposals/{id}/preview", s.visitor, s.reviewer, s.whileOn, proposed.Preview),
+		server.On("POST /review/proposals/{id}/decision", s.visitor, s.reviewer, s.act(s.decide)),
+		server.On("POST /review/proposals/{id}/erasure", s.visitor, s.reviewer, s.act(proposed.Erase)),
+		// A refused form leaves its address in the browser, from where it can be loaded again.
+		server.On("GET /review/sign-in", back),
+		server.On("GET /review/sign-out", back),
+		server.On("GET /review/proposals/{id}/decision", back),
+		server.On("GET /review/proposals/{id}/erasure", back),
+		server.On("/review", s.forPeople, unknown),
+		server.On("/review/", s.forPeople, unknown),
 	}
 }
 
-func (s site) showList(c *server.Call) error {
-	query, shown := c.R.URL.Query(), view{Tabs: slices.Clone(tabs)}
-	current := max(slices.IndexFunc(tabs, func(t tab) bool { return t.Name == query.Get("tab") }), 0)
-	for i := range shown.Tabs {
-		tab := &shown.Tabs[i]
-		filter := proposals.Filter{App: c.App, States: tab.States, Limit: 1}
-		if i == current {
-			if filter.Limit = cardsPerPage; server.IsID(query.Get("after")) {
-				filter.After = query.Get("after")
-			}
+// forPeople makes a page of any problem.
+func (s site) forPeople(c *server.Call) error {
+	c.ShowProblem = func(problem *server.Problem) error {
+		switch {
+		case problem.Status != http.StatusUnauthorized:
+			return s.render(c, problem.Status, view{Screen: problemScreen, Place: placeOf(c), Alert: problem.Detail})
+		case c.R.Method == http.MethodPost:
+			return s.askToSignIn(c, http.StatusForbidden, "You were signed out, so nothing was changed.")
 		}
-		found, err := s.proposals.List(c.Ctx, filter)
-		if err != nil {
-			return err
-		}
-		if tab.Count = found.Count; i == current {
-			shown.Current, shown.Proposals, shown.Next = tab, found.Proposals, found.Next
-		}
+		return s.askToSignIn(c, http.StatusOK, "")
 	}
-	return s.render(c, http.StatusOK, shown)
+	return nil
 }
 
-func (s site) showOne(c *server.Call, status int, shown view) error {
-	proposal, err := s.proposals.Get(c.Ctx, c.App, c.Job, 0)
-	if err != nil {
-		return err
+func (s site) whileOn(c *server.Call) error {
+	if s.checkers.WhileOn(c) != nil {
+		return errPaused
 	}
-	shown.Proposals = []proposals.Proposal{proposal}
-	return s.render(c, status, shown)
+	return nil
+}
+
+// unknown forgives a trailing slash.
+func unknown(c *server.Call) error {
+	if path, had := strings.CutSuffix(c.R.URL.Path, "/"); had && c.R.Method == http.MethodGet {
+		return c.Redirect((&url.URL{Path: path, RawQuery: c.R.URL.RawQuery}).String())
+	}
+	return errNoPage
 }
 
 func (s site) decide(c *server.Call) error {
-	_, err := s.proposals.Decide(c, proposals.Decision{Decision: c.R.PostFormValue("decision"), SHA256: c.R.PostFormValue("sha256")})
-	if refusal := server.AsProblem(err); refusal.Status == http.StatusConflict {
-		return s.showOne(c, refusal.Status, view{AfterDecision: true, Alert: refusal.Detail})
-	} else if err != nil {
+	if err := s.whileOn(c); err != nil {
 		return err
 	}
-	return c.Redirect(address(c.Job) + "/decided")
+	form := c.R.PostFormValue
+	_, err := s.proposals.Decide(c, proposals.Decision{Decision: form("decision"), SHA256: form("sha256"), Reason: form("reason")})
+	return err
 }
 
-func (s site) showProblem(c *server.Call, problem *server.Problem) error {
-	switch {
-	case problem.Status != http.StatusUnauthorized:
-		return s.render(c, problem.Status, view{Alert: problem.Detail})
-	case c.R.Method == http.MethodPost:
-		return s.render(c, http.StatusForbidden, view{SignIn: true, Wanted: c.Job, Alert: "You were signed out, so nothing was changed."})
-	}
-	return s.render(c, http.StatusOK, view{SignIn: true, Wanted: c.Job})
-}
-
-func (s site) render(c *server.Call, status int, shown view) error {
-	if !shown.SignIn && c.App != "" {
-		shown.App, shown.FormToken, shown.Paused = c.App, formToken(c), s.checkers.Off
-	}
-	html, err := shown.html()
-	if err != nil {
+// act does what a card's form asks for, and returns to that card. A refusal is shown on it, with the reason that was typed.
+func (s site) act(change server.Step) server.Step {
+	return func(c *server.Call) error {
+		here, err := placeOf(c), change(c)
+		if err == nil {
+			return c.Redirect(here.URL() + "#p-" + c.Job)
+		}
+		refusal := server.AsProblem(err)
+		if refusal.Status >= http.StatusInternalServerError {
+			return err
+		}
+		shown, loadErr := s.load(c, here, nil)
+		if loadErr != nil {
+			return loadErr
+		}
+		for i := range shown.Cards {
+			if card := &shown.Cards[i]; card.ID == c.Job {
+				card.Alert, card.Draft = refusal.Detail, strings.ToValidUTF8(c.R.PostFormValue("reason"), "")
+				if card.Erased {
+					card.Alert = "The file had been erased, so nothing was decided."
+				}
+				return s.render(c, refusal.Status, shown)
+			}
+		}
 		return err
 	}
-	c.W.Header().Set("Content-Security-Policy", policy)
-	c.W.Header().Set("Referrer-Policy", "same-origin")
-	return c.Write(status, "text/html; charset=utf-8", html)
 }

@@ -1,12 +1,13 @@
 package review
 
 import (
-	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,15 +17,32 @@ import (
 )
 
 const (
-	cookieName = "lazaret_review"
+	// Each sign-in has a cookie of its own name. Under one name, the later of two tabs
+	// would overwrite the other's cookie, which sign-out could then not find and end.
+	cookiePrefix = "lazaret_review"
+	// mostCookies is more than a browser keeps for one site.
+	mostCookies = 200
+	// mostKept bounds the earlier sign-ins that a new one leaves, so that the forms in other tabs still work.
+	mostKept   = 3
 	signInLife = 12 * time.Hour
 )
 
 var errCrossSite = server.NewProblem(http.StatusForbidden, "forbidden", "That form did not come from this page, or is out of date. Nothing was changed.")
 
+// formTokenKey is that of the form token in a call's context.
+type formTokenKey struct{}
+
+// formToken gives the one for the sign-in that admitted the call.
+func formToken(c *server.Call) string {
+	token, _ := c.Ctx.Value(formTokenKey{}).(string)
+	return token
+}
+
 // visitor admits anybody to the review page, but no form from another site.
 func (s site) visitor(c *server.Call) error {
-	c.ShowProblem = func(problem *server.Problem) error { return s.showProblem(c, problem) }
+	if err := s.forPeople(c); err != nil {
+		return err
+	}
 	c.R.Body = http.MaxBytesReader(c.W, c.R.Body, server.MaxJSONBytes)
 	if new(http.CrossOriginProtection).Check(c.R) != nil {
 		return errCrossSite
@@ -34,69 +52,98 @@ func (s site) visitor(c *server.Call) error {
 
 // reviewer admits a visitor who is signed in with a token that is still accepted.
 func (s site) reviewer(c *server.Call) error {
-	stored, err := store.Ask(c.Ctx, s.db, func(tx *store.Tx) []byte {
-		return store.Value[[]byte](tx, "SELECT token_hash FROM reviewers WHERE cookie_hash = $1 AND expires_at > $2", store.Digest(cookieOf(c)), tx.Now)
-	})
-	if err != nil {
-		return err
+	refusal := server.ErrUnauthorized
+	for _, cookie := range cookiesOf(c) {
+		stored, err := store.Ask(c.Ctx, s.db, func(tx *store.Tx) string { return tokenBehind(tx, cookie) })
+		if err != nil {
+			return err
+		}
+		var token apps.TokenHash
+		if _, err := hex.Decode(token[:], []byte(stored)); err != nil || c.Identify(token, apps.Review) != nil {
+			continue
+		}
+		expected := store.Digest("form", cookie.Value)
+		c.Ctx = context.WithValue(c.Ctx, formTokenKey{}, expected)
+		// This is for the browsers that do not say where a form came from.
+		if c.R.Method != http.MethodPost || subtle.ConstantTimeCompare([]byte(c.R.PostFormValue("form")), []byte(expected)) == 1 {
+			return nil
+		}
+		refusal = errCrossSite
 	}
-	var token apps.TokenHash
-	if _, err := hex.Decode(token[:], stored); err != nil || c.Identify(token, apps.Review) != nil {
-		return server.ErrUnauthorized
-	}
-	// This is for the browsers that do not say where a form came from.
-	if c.R.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(c.R.PostFormValue("form")), []byte(formToken(c))) != 1 {
-		return errCrossSite
-	}
-	return nil
+	return refusal
 }
 
-func cookieOf(c *server.Call) string {
-	if cookie, err := c.R.Cookie(cookieName); err == nil {
-		return cookie.Value
-	}
-	return ""
+// tokenBehind gives the hash of the token that a cookie stands for, or "" if its sign-in has ended.
+func tokenBehind(tx *store.Tx, cookie *http.Cookie) string {
+	return store.Value[string](tx, "SELECT token_hash FROM reviewers WHERE cookie_hash = $1 AND expires_at > $2", store.Digest(cookie.Value), tx.Now)
 }
 
-func formToken(c *server.Call) string { return store.Digest("form", cookieOf(c)) }
+// cookiesOf gives the newest first, which a browser sends last.
+func cookiesOf(c *server.Call) []*http.Cookie {
+	cookies := slices.DeleteFunc(c.R.Cookies(), func(cookie *http.Cookie) bool { return !strings.HasPrefix(cookie.Name, cookiePrefix) })
+	slices.Reverse(cookies)
+	return cookies[:min(len(cookies), mostCookies)]
+}
 
-func setCookie(c *server.Call, value string, maxAge int) {
+func setCookie(c *server.Call, name, value string, maxAge int) {
 	http.SetCookie(c.W, &http.Cookie{
-		Name: cookieName, Value: value, Path: "/review", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Name: name, Value: value, Path: "/review", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
 		// TLS ends before the API, so only the browser can say whether there is any.
 		Secure: strings.HasPrefix(c.R.Header.Get("Origin"), "https:"),
 	})
 }
 
-// signIn gives a cookie that stands for a review token, so that no browser keeps the token.
+func (s site) askToSignIn(c *server.Call, status int, alert string) error {
+	return s.render(c, status, view{Screen: signInScreen, Place: placeOf(c), Alert: alert})
+}
+
+// signIn gives a cookie that stands for a review token, so that no browser keeps the token. It ends the browser's sign-ins with other tokens.
 func (s site) signIn(c *server.Call) error {
-	if id := c.R.PostFormValue("proposal"); server.IsID(id) {
-		c.Job = id
+	token, secret := apps.Hash(strings.TrimSpace(c.R.PostFormValue("token"))), rand.Text()+rand.Text()
+	if err := c.Identify(token, apps.Review); errors.Is(err, server.ErrForbidden) {
+		return s.askToSignIn(c, http.StatusForbidden, "That is a submit token. Sign in with the app's review token.")
+	} else if err != nil {
+		return s.askToSignIn(c, http.StatusForbidden, "That is not a review token of this server.")
 	}
-	token, cookie := apps.Hash(strings.TrimSpace(c.R.PostFormValue("token"))), rand.Text()+rand.Text()
-	if err := c.Identify(token, apps.Review); err != nil {
-		alert := "That is not a review token of this server."
-		if errors.Is(err, server.ErrForbidden) {
-			alert = "That is a submit token. Sign in with the app's review token."
-		}
-		return s.render(c, http.StatusForbidden, view{SignIn: true, Wanted: c.Job, Alert: alert})
-	}
+	var ended []*http.Cookie
 	err := s.db.Update(c.Ctx, func(tx *store.Tx) error {
+		hash := hex.EncodeToString(token[:])
+		for i, cookie := range cookiesOf(c) {
+			if i >= mostKept || tokenBehind(tx, cookie) != hash {
+				ended = append(ended, cookie)
+			}
+		}
+		end(tx, ended)
 		tx.Exec("DELETE FROM reviewers WHERE expires_at <= $1", tx.Now)
-		tx.Exec("INSERT INTO reviewers (cookie_hash, token_hash, expires_at) VALUES ($1, $2, $3)", store.Digest(cookie), hex.EncodeToString(token[:]), tx.Now.Add(signInLife))
+		tx.Exec("INSERT INTO reviewers (cookie_hash, token_hash, expires_at) VALUES ($1, $2, $3)", store.Digest(secret), hash, tx.Now.Add(signInLife))
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	setCookie(c, cookie, int(signInLife.Seconds()))
-	return c.Redirect(cmp.Or(address(c.Job), "/review"))
+	setCookie(c, cookiePrefix+"_"+rand.Text()[:10], secret, int(signInLife.Seconds()))
+	return leave(c, ended, placeOf(c).URL())
 }
 
+// signOut ends every sign-in of the browser.
 func (s site) signOut(c *server.Call) error {
-	if _, err := s.db.Exec(c.Ctx, "DELETE FROM reviewers WHERE cookie_hash = $1", store.Digest(cookieOf(c))); err != nil {
+	cookies := cookiesOf(c)
+	if err := s.db.Update(c.Ctx, func(tx *store.Tx) error { end(tx, cookies); return nil }); err != nil {
 		return err
 	}
-	setCookie(c, "", -1)
-	return c.Redirect("/review")
+	return leave(c, cookies, "/review")
+}
+
+func end(tx *store.Tx, cookies []*http.Cookie) {
+	for _, cookie := range cookies {
+		tx.Exec("DELETE FROM reviewers WHERE cookie_hash = $1", store.Digest(cookie.Value))
+	}
+}
+
+// leave sends the browser on, without the cookies whose sign-ins have ended.
+func leave(c *server.Call, ended []*http.Cookie, to string) error {
+	for _, cookie := range ended {
+		setCookie(c, cookie.Name, "", -1)
+	}
+	return c.Redirect(to)
 }

@@ -1,0 +1,130 @@
+package review
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
+	"github.com/lazaret-sandbox/lazaret/api/internal/server"
+	"github.com/lazaret-sandbox/lazaret/api/internal/store"
+)
+
+const (
+	cardsPerPage = 25
+	// mostShown bounds the cards that an open page can ask about. It is above what live.js lets a page grow to.
+	mostShown = 100
+)
+
+func (s site) showPlace(c *server.Call) error {
+	shown, err := s.load(c, placeOf(c), nil)
+	if err != nil {
+		return err
+	}
+	return s.render(c, http.StatusOK, shown)
+}
+
+// showChanges answers an open page, which says what it shows. The answer is empty unless something has changed.
+func (s site) showChanges(c *server.Call) error {
+	query := c.R.URL.Query()
+	if revision, err := s.revision(c); err != nil {
+		return err
+	} else if revision == query.Get("since") {
+		return server.NoContent(c)
+	}
+	ids := slices.DeleteFunc(strings.Split(query.Get("shown"), "."), func(id string) bool { return !server.IsID(id) })
+	shown, err := s.load(c, placeOf(c), ids[:min(len(ids), mostShown)])
+	if err != nil {
+		return err
+	}
+	return s.render(c, http.StatusOK, shown)
+}
+
+// revision stands for all that a page's content depends on.
+func (s site) revision(c *server.Call) (string, error) {
+	revision, err := s.proposals.Revision(c.Ctx, c.App)
+	if s.checkers.Off {
+		revision += " paused"
+	}
+	return store.Digest(revision, formToken(c))[:16], err
+}
+
+// showPages is for a browser that runs no scripts, and so has no viewer for the pictures.
+func (s site) showPages(c *server.Call) error {
+	here := placeOf(c)
+	cards, err := s.cardsByID(c, here, []string{c.Job})
+	if err != nil {
+		return err
+	} else if len(cards) == 0 {
+		return errNoProposal
+	}
+	return s.render(c, http.StatusOK, view{Screen: pagesScreen, Place: here, Cards: cards})
+}
+
+// load gives a place's cards. Those of the ids that are not among them come as departed.
+func (s site) load(c *server.Call, here place, ids []string) (shown view, err error) {
+	shown = view{Screen: cardsScreen, Place: here}
+	// The revision is read first, so that a change during the other reads is asked for again.
+	if shown.Revision, err = s.revision(c); err != nil {
+		return shown, err
+	}
+	if here.Proposal != "" {
+		if shown.Cards, err = s.cardsByID(c, here, []string{here.Proposal}); err == nil && len(shown.Cards) == 0 {
+			err = errNoProposal
+		}
+		return shown, err
+	}
+	if err := s.loadList(c, &shown); err != nil {
+		return shown, err
+	}
+	if here.Kept != "" && !shown.has(here.Kept) {
+		kept, err := s.cardsByID(c, here, []string{here.Kept})
+		if err != nil {
+			return shown, err
+		}
+		newer := slices.DeleteFunc(slices.Clone(shown.Cards), func(other card) bool { return here.positionOf(other.Entry).Compare(here.KeptAt) < 0 })
+		shown.Cards = slices.Insert(shown.Cards, len(newer), kept...)
+	}
+	shown.Departed, err = s.cardsByID(c, here, slices.DeleteFunc(ids, shown.has))
+	return shown, err
+}
+
+func (s site) loadList(c *server.Call, shown *view) error {
+	here := shown.Place
+	chosen := proposals.Selection{App: c.App, Subject: here.Subject, Search: here.Search, After: here.After, Limit: cardsPerPage + 1}
+	if here.InTabs() {
+		chosen.States, chosen.ByDecision = here.Tab.states, here.Tab.byDecision
+	}
+	entries, counts, err := s.proposals.Browse(c.Ctx, chosen)
+	if len(entries) > cardsPerPage {
+		entries, shown.Older = entries[:cardsPerPage], new(here.Newest())
+		shown.Older.After = here.positionOf(entries[cardsPerPage-1])
+	}
+	for _, entry := range entries {
+		shown.Cards = append(shown.Cards, s.newCard(c, here, entry))
+	}
+	for _, each := range tabs {
+		link := tabLink{place: place{Tab: each, Search: here.Search}, Current: each == here.Tab}
+		for _, state := range each.states {
+			link.Count += counts[state]
+		}
+		shown.Tabs = append(shown.Tabs, link)
+	}
+	return err
+}
+
+// cardsByID has a card for an erased proposal too, and none for an id that the app never had.
+func (s site) cardsByID(c *server.Call, here place, ids []string) (cards []card, err error) {
+	entries, err := s.proposals.Entries(c.Ctx, c.App, ids)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		cards = append(cards, s.newCard(c, here, entry))
+	}
+	erased, err := s.proposals.Erased(c.Ctx, c.App, ids)
+	for _, id := range erased {
+		cards = append(cards, card{Entry: proposals.Entry{Proposal: proposals.Proposal{ID: id}}, Erased: true, Back: here})
+	}
+	return cards, err
+}
