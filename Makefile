@@ -54,6 +54,7 @@ CONDA_TOOLS := $(TOOLS)/qpdf-12-poppler-26
 VIEWERS := $(TOOLS)/viewers-pdfium-5-mupdf-1.27-pdfjs-5
 OLD_QPDF := $(TOOLS)/qpdf-10
 KUBERNETES := $(TOOLS)/kubernetes-1.34-helm-4
+GECKODRIVER := $(TOOLS)/geckodriver-0.37
 SERVERS := $(TOOLS)/seaweedfs-4-gitea-1
 CONDA_SYFT := $(TOOLS)/syft-1.44
 SYFT ?= $(or $(shell command -v syft),$(CONDA_SYFT)/bin/syft)
@@ -63,7 +64,7 @@ TEST_UNPACKED := $(if $(shell command -v apt-get),$(addprefix $(UNPACKED)/,prome
 DEEP_UNPACKED := $(addprefix $(UNPACKED)/,runsc runc containerd containernetworking-plugins linux-image-cloud-amd64)
 ARM64_KERNEL := $(UNPACKED)/linux-image-cloud-arm64
 TEST_ENV = SUITE="$(SUITE)" CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" OLD_QPDF="$(OLD_QPDF)" VIEWERS="$(VIEWERS)" RUNSC="$(RUNSC)" OLD_RUNSC="$(OLD_RUNSC)" KUBERNETES="$(KUBERNETES)" \
-	RELEASED="$(RELEASED)" UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin:$(dir $(abspath $(SYFT)))"
+	RELEASED="$(RELEASED)" UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin:$(GECKODRIVER)/bin:$(dir $(abspath $(SYFT)))"
 
 .PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools all-packages deep-tools test test-deep test-released prove fuzz lint bench clean
 
@@ -126,10 +127,10 @@ test-tools: $(TEST_UNPACKED)
 
 # With these, no other target has anything to install with apt-get, and so several can run at once.
 all-packages: test-tools
-	@scripts/need shellcheck unzip git fontconfig qemu-system-x86 qemu-system-arm cpio iproute2 nftables \
+	@scripts/need shellcheck unzip git fontconfig qemu-system-x86 qemu-system-arm cpio iproute2 nftables firefox-esr webkit2gtk-driver xvfb \
 		$(foreach each,$(filter-out $(NATIVE),$(ARCHITECTURES)),$(CROSS_COMPILER_$(each)))
 
-deep-tools: all-packages imagetest $(VIEWERS)/node_modules $(OLD_RUNSC) $(CONDA_TOOLS) $(OLD_QPDF) $(KUBERNETES) $(SERVERS) $(DEEP_UNPACKED) $(ARM64_KERNEL)
+deep-tools: all-packages imagetest $(VIEWERS)/node_modules $(OLD_RUNSC) $(CONDA_TOOLS) $(OLD_QPDF) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(DEEP_UNPACKED) $(ARM64_KERNEL)
 	$(MAKE) images SOURCE=on
 
 test: test-tools
@@ -192,12 +193,13 @@ $(CONDA_TOOLS): PACKAGES := qpdf=12 poppler=26
 $(OLD_QPDF): PACKAGES := qpdf=10.6.3
 $(KUBERNETES): PACKAGES := kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd coredns actionlint
 $(SERVERS): PACKAGES := seaweedfs=4 gitea=1
+$(GECKODRIVER): PACKAGES := geckodriver=0.37
 $(CONDA_SYFT)/bin/syft: | $(CONDA_SYFT) ;
 $(CONDA_SYFT): PACKAGES := syft=1.44
 $(VIEWERS): PACKAGES := pypdfium2=5 pymupdf=1.27 nodejs=22
 $(VIEWERS)/node_modules: | $(VIEWERS)
 	PATH="$(VIEWERS)/bin:$$PATH" npm install --silent --ignore-scripts --omit=optional --prefix $(VIEWERS) pdfjs-dist@5 || { rm -rf $@; exit 1; }
-$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(CONDA_SYFT):
+$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(CONDA_SYFT):
 	@command -v micromamba >/dev/null || { echo "error: micromamba is not on PATH, and is needed to install $(PACKAGES)" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
 
