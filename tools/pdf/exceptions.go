@@ -89,7 +89,11 @@ func (c *census) judgeOfContent(known map[contentOfObject]bool) judgeOfContent {
 		c.allowance -= len(c.streams)
 		for i := 0; i < len(c.streams) && !c.exhausted(); i++ {
 			if raw := c.streams[i]; raw.number == number {
-				if data, isWhole := c.decode(raw); isWhole && kind.isContent(data) {
+				data, isWhole := c.decode(raw)
+				if length, _ := c.onlyNumber(raw.dictionary, "Length", len(data)); !c.hasAny(raw.dictionary, "Filter") {
+					data = data[:min(length, len(data))] // The line's end before endstream is no part of it.
+				}
+				if isWhole && kind.isContent(data) {
 					matching++
 				}
 			}

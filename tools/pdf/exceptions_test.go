@@ -46,6 +46,7 @@ func TestAnExceptionCoversOnlyItsOwnKindOfAttachment(t *testing.T) {
 		"one that is packed":                {rewrite(t, attaching("/F(ZUGFeRD-invoice.xml)", invoice).Bytes(), "--object-streams=generate"), "passed [invoice-xml]"},
 		"one with its name in UTF-16":       {attaching("/UF<feff0078007200650063006800 6e0075006e0067002e0078006d006c>", invoice).Bytes(), "passed [invoice-xml]"},
 		"one with its name in UTF-8":        {attaching("/UF(\uFEFFfactur-x.xml)", invoice).Bytes(), "passed [invoice-xml]"},
+		"one that ends in a NUL":            {attaching(named, invoice+"\x00").Bytes(), "passed [invoice-xml]"},
 		"credentials":                       {attaching("/F(Content Credentials)", manifest).Bytes(), "passed [content-credentials]"},
 		"a file that needs none":            {testpdf.PDF{}.Bytes(), "passed []"},
 		"a program with an invoice's name":  {attaching(named, program).Bytes(), refused},
