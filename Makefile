@@ -165,6 +165,7 @@ bench: $(RUNSC) $(RELEASED)
 	@scripts/need $(TEST_PACKAGES) time
 	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
 	go test -run '^$$' -bench Service -benchtime 200x ./tests
+	$(TEST_ENV) go test -run '^$$' -bench Pictures -benchtime 31x ./tests
 	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth|Released)|API(Uploads|Small)' -benchtime 5x ./tests
 	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Backlog|Hostile|CheckMemory|Throughput|GVisorCheck|APISlow' -benchtime 1x ./tests
 	$(TEST_ENV) go test -run '^$$' -bench GVisorReady -benchtime 9x ./tests

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -136,6 +137,8 @@ type request struct {
 	method, path string
 	header       http.Header
 	body         []byte
+	// attached follows the body. It can be many MiB, so it is not joined in memory.
+	attached [][]byte
 	// held is how long the API may hold the call.
 	held time.Duration
 	// An answer that is not JSON goes to file, and is at most fileSize bytes.
@@ -155,6 +158,15 @@ func (c *Client) do(ctx context.Context, credential Secret, call request, wanted
 	outgoing, err := http.NewRequestWithContext(ctx, call.method, c.base+call.path, bytes.NewReader(call.body))
 	if err != nil {
 		return reply{}, errMalformed
+	}
+	if call.attached != nil {
+		outgoing.GetBody = func() (io.ReadCloser, error) {
+			return io.NopCloser(new(append(net.Buffers{call.body}, call.attached...))), nil
+		}
+		outgoing.Body, _ = outgoing.GetBody() // It cannot fail.
+		for _, part := range call.attached {
+			outgoing.ContentLength += int64(len(part))
+		}
 	}
 	outgoing.Header.Set("Authorization", "Bearer "+credential.reveal())
 	if call.body != nil {

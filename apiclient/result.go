@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 )
 
 // A Result is the report on an inspect job.
@@ -66,7 +65,7 @@ func (s *Session) Report(ctx context.Context, lease *Lease, result Result) error
 		parts, call.held = append(parts, result.Copy.Content), scanTime
 	}
 	if len(parts) > 2 {
-		call.body, call.header = slices.Concat(parts...), http.Header{"Content-Type": {"application/vnd.lazaret.result"}}
+		call.attached, call.header = parts[1:], http.Header{"Content-Type": {"application/vnd.lazaret.result"}}
 	}
 	_, err = s.client.do(ctx, s.token, call, http.StatusNoContent)
 	return err

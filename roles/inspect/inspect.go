@@ -25,6 +25,9 @@ const (
 // longListingMilliseconds is what qpdf takes to print a few MiB.
 const longListingMilliseconds = 100
 
+// maxChangedPages keeps a result within its 16 KiB.
+const maxChangedPages = 1000
+
 // A Worker does jobs, one after another.
 type Worker struct {
 	inspector *pdf.Inspector
@@ -133,7 +136,8 @@ func (w *Worker) result(job apiclient.Job, report pdf.Disarming) apiclient.Resul
 		result.Inspection.Outcome, result.FailureCode = string(pdf.Refused), string(report.Refusal)
 		result.Copy = &apiclient.Copy{
 			SHA256: report.CopySHA256, Size: len(report.Copy), Content: report.Copy,
-			Removed: words[string](report.Removed), SignatureVoided: report.SignatureVoided, ChangedPages: report.ChangedPages,
+			Removed: words[string](report.Removed), SignatureVoided: report.SignatureVoided,
+			ChangedPages: report.ChangedPages[:min(len(report.ChangedPages), maxChangedPages)],
 		}
 	}
 	// Contract 1 has no word for the broker, and an API blocks a file whose result has a word that it does not know.

@@ -23,6 +23,12 @@ type Client struct {
 type Proposal struct {
 	ID, State, Code, Message, SHA256 string
 	Scan                             struct{ Outcome, Engine string }
+	Facts                            struct{ Exceptions []string }
+	Pictures                         []struct{ Width, Height int }
+	Original                         struct {
+		SHA256  string
+		Removed []string
+	}
 }
 
 // A Refusal is an answer that is no success.
@@ -70,6 +76,17 @@ func asProposal(answer []byte, err error) (proposal Proposal, _ error) {
 func (c Client) Propose(ctx context.Context, proposer, key string, file []byte) (Proposal, error) {
 	query := url.Values{"subject": {key}, "proposer": {proposer}}.Encode()
 	return asProposal(c.Call(ctx, c.Secrets.Submit, "POST", "/v1/proposals?"+query, http.Header{"Idempotency-Key": {key}}, file))
+}
+
+// Check is [Client.Propose] that waits for the verdict.
+func (c Client) Check(ctx context.Context, key string, file []byte) (Proposal, error) {
+	query := url.Values{"subject": {key}, "proposer": {key}, "wait": {"30s"}}.Encode()
+	return asProposal(c.Call(ctx, c.Secrets.Submit, "POST", "/v1/proposals?"+query, http.Header{"Idempotency-Key": {key}}, file))
+}
+
+// Picture gives the JPEG file of a page.
+func (c Client) Picture(ctx context.Context, id string, page int) ([]byte, error) {
+	return c.Call(ctx, c.Secrets.Submit, "GET", fmt.Sprint("/v1/proposals/", id, "/pictures/", page), nil, nil)
 }
 
 // ProposeLink proposes a link, with the key as its subject and proposer too.

@@ -22,7 +22,7 @@ func TestScripts(t *testing.T) { testscript.Run(t, testscript.Params{Dir: "testd
 // The API holds every file and every token, so it must give a file no way in.
 func TestItStartsNoProcessAndParsesNoFile(t *testing.T) {
 	forbidden := regexp.MustCompile(`^"(os/exec|plugin|C|archive/.*|compress/.*|image.*|.*pdf.*|github.com/lazaret-sandbox/lazaret/([^a]|a[^p]|ap[^i]|api[^/]).*)"$`)
-	files := 0
+	forEncoding, files := []string{`"image"`, `"image/color"`, `"image/jpeg"`}, 0
 	err := filepath.WalkDir("../..", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/testkit/") {
 			return err
@@ -32,11 +32,17 @@ func TestItStartsNoProcessAndParsesNoFile(t *testing.T) {
 		if err != nil {
 			return err
 		}
+		isEncoder := filepath.Dir(path) == "../../internal/pictures"
 		ast.Inspect(file, func(node ast.Node) bool {
-			if imported, ok := node.(*ast.ImportSpec); ok && (forbidden.MatchString(imported.Path.Value) || strings.Contains(imported.Path.Value, "testkit")) {
+			if imported, ok := node.(*ast.ImportSpec); ok && isEncoder && imported.Name == nil && slices.Contains(forEncoding, imported.Path.Value) {
+				return false
+			} else if ok && (forbidden.MatchString(imported.Path.Value) || strings.Contains(imported.Path.Value, "testkit")) {
 				t.Errorf("%s imports %s", path, imported.Path.Value)
 			}
 			if used, ok := node.(*ast.SelectorExpr); ok && slices.Contains([]string{"StartProcess", "ForkExec", "Syscall", "RawSyscall"}, used.Sel.Name) {
+				t.Errorf("%s uses %s", path, used.Sel.Name)
+			}
+			if used, ok := node.(*ast.SelectorExpr); ok && isEncoder && strings.HasPrefix(used.Sel.Name, "Decode") {
 				t.Errorf("%s uses %s", path, used.Sel.Name)
 			}
 			return true

@@ -16,6 +16,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
+	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
 	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
@@ -51,6 +52,8 @@ type serveCommand struct {
 	LeasesPerSecond int `default:"100" group:"Limits" help:"The lease rate, for each replica of a role."`
 	MaxBytes        int `default:"8388608" group:"Limits" help:"The largest upload, unless an app's policy says otherwise."`
 	MaxPages        int `default:"200" group:"Limits" help:"The most pages, unless an app's policy says otherwise."`
+	MaxPolicyBytes  int `default:"67108864" group:"Limits" help:"The largest max_bytes that an app's policy can have: what the checkers have room for."`
+	Pictures        int `default:"20" group:"Limits" help:"How many of a checked file's pages get a picture."`
 	MaxChecking     int `default:"50" group:"Limits" help:"How many proposals can be checking."`
 	MaxPerProposer  int `default:"3" group:"Limits" help:"How many of them one proposer can have."`
 
@@ -80,6 +83,8 @@ func (c *serveCommand) Validate() error {
 		within("leases-per-second", c.LeasesPerSecond, 1, 1000),
 		within("max-bytes", c.MaxBytes, 1, verdict.MostBytes),
 		within("max-pages", c.MaxPages, 1, verdict.MostPages),
+		within("max-policy-bytes", c.MaxPolicyBytes, 1, verdict.MostBytes),
+		within("pictures", c.Pictures, 0, pictures.Most),
 		within("max-checking", c.MaxChecking, 1, 10_000),
 		within("max-per-proposer", c.MaxPerProposer, 1, 10_000),
 		within("inspect-lease", c.InspectLease, 3*time.Second, 10*time.Minute),
@@ -107,6 +112,7 @@ func (c *serveCommand) config(credentials credentials) service.Config {
 		Checkers: checkers.Settings{Off: off, Roles: map[jobs.Kind]checkers.Role{}, MaxBytes: c.MaxBytes, MaxPages: c.MaxPages, SessionLife: c.SessionLife},
 		Proposals: proposals.Settings{
 			MaxChecking: c.MaxChecking, MaxPerProposer: c.MaxPerProposer, OfferLife: c.OfferLife, Retention: c.Retention, UndecidedRetention: c.UndecidedRetention,
+			Pictures: c.Pictures,
 		},
 		Objects: objects.Settings{Off: off || c.ObjectScans == "off", TagSecrets: credentials.tagSecrets, MaxBytes: c.ObjectMaxBytes, RequestsPerMinute: c.ObjectRate},
 		Sources: sources.Settings{Organisation: c.ForgeOrg, Retention: c.SnapshotRetention},
@@ -138,6 +144,14 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	}
 	if (len(credentials.sourceSecrets) > 0 || c.ForgeOrg != "") && !sbom.IsName(c.ForgeOrg) {
 		return errors.New("source scans need --forge-org, of 1 to 100 letters, digits, dots, hyphens or underscores")
+	}
+	for _, app := range credentials.apps {
+		if app.Policy.MaxBytes > c.MaxPolicyBytes {
+			return hinted{
+				fmt.Errorf("the app %q has a max_bytes of %d, and --max-policy-bytes is %d", app.ID(), app.Policy.MaxBytes, c.MaxPolicyBytes),
+				"lower it, or give the checkers more room and raise the flag; in the chart, limits.maxPolicyMiB does both",
+			}
+		}
 	}
 	config := c.config(credentials)
 	if len(config.Proposals.Apps) > c.MaxChecking {

@@ -26,9 +26,10 @@ const (
 	batchSize = 32 * pieceSize
 	// deleteSize is the most that one deletes. SQLite logs twice that, which must fit in its reserve.
 	deleteSize = 16 * pieceSize
-	putTime    = time.Minute
+	// PutTime is the longest that the bytes of a file can take to write.
+	PutTime = time.Minute
 	// abandonedAfter is when a blob that nothing has adopted is discarded. No write to it can still be under way.
-	abandonedAfter = 2 * putTime
+	abandonedAfter = 2 * PutTime
 	retryAfter     = 5 * time.Second
 )
 
@@ -60,9 +61,9 @@ func New(engine *jobs.Engine, spool Spool, bucket *Bucket) *Store {
 	return s
 }
 
-// CountInBucket counts the blobs whose bytes are not in the database.
+// CountInBucket counts the proposals whose file is not in the database.
 func CountInBucket(tx *store.Tx) int {
-	return store.Value[int](tx, "SELECT COUNT(*) FROM blobs WHERE in_bucket")
+	return store.Value[int](tx, "SELECT COUNT(*) FROM blobs JOIN proposals ON blob = blobs.id WHERE in_bucket")
 }
 
 // CheckBucket gives an error if files are in a bucket, and none is set.
@@ -87,7 +88,8 @@ func (s *Store) Room(ctx context.Context, size int64) error {
 }
 
 // Put stores a file, and calls adopt in the transaction that completes it. If that gives an error, nothing is kept.
-func (s *Store) Put(ctx context.Context, file *Spooled, adopt func(*store.Tx, ID) error) error {
+// It gives up on a write that takes longer than patience, or than [PutTime].
+func (s *Store) Put(ctx context.Context, file *Spooled, patience time.Duration, adopt func(*store.Tx, ID) error) error {
 	b := blob{ID(rand.Text()), file.SHA256, file.Size, s.bucket != nil, file.digests}
 	insert := func(tx *store.Tx) {
 		tx.Exec("INSERT INTO blobs (id, sha256, size, in_bucket, digests) VALUES ($1, $2, $3, $4, $5)", b.ID, b.SHA256, b.Size, b.InBucket, b.Digests)
@@ -112,7 +114,7 @@ func (s *Store) Put(ctx context.Context, file *Spooled, adopt func(*store.Tx, ID
 	if err != nil {
 		return err
 	}
-	if err = s.write(ctx, b, file); err != nil && b.InBucket {
+	if err = s.write(ctx, b, file, patience); err != nil && b.InBucket {
 		return err // The write may still land, so the job keeps its time.
 	} else if err == nil {
 		err = s.db.Update(ctx, func(tx *store.Tx) error {
@@ -129,8 +131,8 @@ func (s *Store) Put(ctx context.Context, file *Spooled, adopt func(*store.Tx, ID
 	return err
 }
 
-func (s *Store) write(ctx context.Context, b blob, file *Spooled) (err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), putTime)
+func (s *Store) write(ctx context.Context, b blob, file *Spooled, patience time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(patience, PutTime))
 	defer cancel()
 	if b.InBucket {
 		return s.bucket.put(ctx, b, file.Reader())
@@ -185,7 +187,7 @@ func (s *Store) discard(ctx context.Context, job *jobs.Job) error {
 }
 
 func (s *Store) remove(ctx context.Context, id ID) error {
-	ctx, cancel := context.WithTimeout(ctx, putTime)
+	ctx, cancel := context.WithTimeout(ctx, PutTime)
 	defer cancel()
 	b, err := s.find(ctx, id)
 	if err == nil && b.InBucket {

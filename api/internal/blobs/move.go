@@ -7,20 +7,21 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// Move copies an SQLite database that nothing else uses to an unused one, and gives the number of its files.
-// With a bucket, their bytes go there first. The rows follow in one transaction, so after a failure it can be run again.
+// Move copies an SQLite database that nothing else uses to an unused one, and gives the number of its proposals' files.
+// With a bucket, all blobs go there first. The rows follow in one transaction, so after a failure it can be run again.
 func Move(ctx context.Context, from, to *store.DB, bucket *Bucket) (files int, err error) {
 	if err := to.Read(ctx, (*store.Tx).RequireUnused); err != nil {
 		return 0, err
 	}
 	// One that is to be discarded may not be whole.
 	all, err := store.Ask(ctx, from, func(tx *store.Tx) []blob {
+		files = store.Value[int](tx, "SELECT COUNT(*) FROM proposals WHERE blob <> ''")
 		return store.All[blob](tx, "SELECT id, sha256, size, in_bucket FROM blobs WHERE $1 || id NOT IN (SELECT id FROM jobs)", discardPrefix)
 	})
 	if err != nil {
 		return 0, err
 	} else if bucket == nil {
-		return len(all), from.CopyTo(ctx, to, "", func(*store.Tx) {})
+		return files, from.CopyTo(ctx, to, "", func(*store.Tx) {})
 	}
 	source := &Store{db: from}
 	for _, b := range all {
@@ -36,5 +37,5 @@ func Move(ctx context.Context, from, to *store.DB, bucket *Bucket) (files int, e
 			return 0, err
 		}
 	}
-	return len(all), from.CopyTo(ctx, to, "pieces", func(tx *store.Tx) { tx.Exec("UPDATE blobs SET in_bucket = TRUE") })
+	return files, from.CopyTo(ctx, to, "pieces", func(tx *store.Tx) { tx.Exec("UPDATE blobs SET in_bucket = TRUE") })
 }

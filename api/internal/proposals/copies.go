@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"net/http"
+	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
+	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -41,9 +44,36 @@ func (p Proposal) wantsCopy(r *result) bool {
 		r.Copy.Understood(p.Policy.MaxPages) && r.Copy.Size <= int64(p.Policy.MaxBytes) && r.Copy.SHA256 != p.SHA256
 }
 
-// takeCopy puts a copy into quarantine in the original's place, from where it goes the way of an upload.
+// takeCopy blocks the proposal if the copy cannot be stored. Otherwise its leases would run out, and be held against the file.
+func (s *Service) takeCopy(c *server.Call, r *result, proposal Proposal) error {
+	now := store.At(s.db.Now())
+	leaseLeft := min(proposal.ExpiresAt, now.Add(blobs.PutTime)).Sub(now)
+	if leaseLeft <= 0 {
+		return checkers.ErrStaleLease
+	}
+	err := s.storeCopy(c, r, leaseLeft*3/4) // A store that hangs must leave time to block the proposal.
+	if err == nil || server.AsProblem(err).Status < http.StatusInternalServerError {
+		return err
+	}
+	s.engine.Log.Error("a copy was not stored or not scanned", "job", c.Job, "error", err)
+	return s.db.Update(c.Ctx, func(tx *store.Tx) error {
+		// If the copy was stored after all, this is a replay, and another pass scans the copy.
+		job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
+		if job != nil {
+			s.finish(tx, job, verdict.Blocked, verdict.NotStored)
+		}
+		return err
+	})
+}
+
+// storeCopy puts a copy into quarantine in the original's place, from where it goes the way of an upload.
 // The original's bytes are deleted, so that no call can ever serve them.
-func (s *Service) takeCopy(c *server.Call, r *result) error {
+func (s *Service) storeCopy(c *server.Call, r *result, patience time.Duration) error {
+	release, err := s.takeCheckersPlace(c)
+	if err != nil {
+		return err
+	}
+	defer release()
 	file, err := s.blobs.Receive(io.LimitReader(r.attached, r.Copy.Size+1))
 	if errors.Is(err, blobs.ErrSpool) {
 		return err
@@ -55,7 +85,7 @@ func (s *Service) takeCopy(c *server.Call, r *result) error {
 		return server.Invalid("The bytes after the result must have copy.size and copy.sha256.")
 	}
 	var unwanted []*jobs.Job
-	err = s.quarantine(c.Ctx, file, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
+	err = s.quarantine(c.Ctx, file, patience, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
 		job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
 		if job == nil {
 			return nil, cmp.Or(err, errClaimed)
@@ -69,6 +99,7 @@ func (s *Service) takeCopy(c *server.Call, r *result) error {
 		discards := s.dropBytes(tx, job.ID)
 		tx.OnCommit(func() {
 			unwanted = discards
+			s.metrics.copies.Inc()
 			s.engine.Log.Info("disarmed", "app", job.App, "job", job.ID, "original", original.SHA256, "sha256", file.SHA256)
 		})
 		tx.Exec("DELETE FROM scans WHERE proposal_id = $1", job.ID)

@@ -88,7 +88,7 @@ func (s *Service) takeFetched(c *server.Call) (err error) {
 	} else if report.failure != "" {
 		return s.failLink(c, report)
 	}
-	release, err := s.transit.Take(c.Ctx, "checker "+c.Session.CheckerID, 2)
+	release, err := s.takeCheckersPlace(c)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (s *Service) takeFetched(c *server.Call) (err error) {
 		return err
 	}
 	defer file.Close()
-	err = s.quarantine(c.Ctx, file, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
+	err = s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
 		job, err := s.checkers.Report(tx, c, report.leaseID, nil, report.fingerprint(c, file.SHA256))
 		if job == nil {
 			return nil, cmp.Or(err, errClaimed)

@@ -12,12 +12,16 @@ import (
 type metrics struct {
 	scans, jobs *prometheus.CounterVec
 	duration    prometheus.Histogram
+
+	copies, picturesLost prometheus.Counter
 }
 
 func newMetrics() metrics {
 	m := metrics{
-		scans: server.NewCounter("scans", "Virus scans.", "outcome"),
-		jobs:  server.NewCounter("jobs", "Proposals that left checking.", "state", "code"),
+		scans:        server.NewCounter("scans", "Virus scans.", "outcome"),
+		jobs:         server.NewCounter("jobs", "Proposals that left checking.", "state", "code"),
+		copies:       prometheus.NewCounter(prometheus.CounterOpts{Name: "lazaret_copies_total", Help: "Disarmed copies that have replaced a file."}),
+		picturesLost: prometheus.NewCounter(prometheus.CounterOpts{Name: "lazaret_pictures_lost_total", Help: "Checked files whose pictures could not be stored."}),
 		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "lazaret_check_duration_seconds", Help: "From the claim to the verdict.",
 			Buckets: prometheus.ExponentialBuckets(0.025, 2, 16),
@@ -33,7 +37,7 @@ func newMetrics() metrics {
 
 // Collect gives this replica's counts, and the backlog that all replicas share.
 func (s *Service) Collect(out chan<- prometheus.Metric) {
-	for _, collector := range []prometheus.Collector{s.metrics.scans, s.metrics.jobs, s.metrics.duration} {
+	for _, collector := range []prometheus.Collector{s.metrics.scans, s.metrics.jobs, s.metrics.duration, s.metrics.copies, s.metrics.picturesLost} {
 		collector.Collect(out)
 	}
 	var backlog, oldest float64

@@ -7,68 +7,117 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
-	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
+// picturesTime is how long after the verdict its pictures are still expected. A checker's call lasts no longer.
+const picturesTime = 10 * time.Second
+
 // An album says where a proposal's pictures are. Their JPEG files follow one another in one blob.
+// The verdict does not wait for that blob: until it is stored, the album has only Sizes, Result and Due.
 type album struct {
-	Blob   blobs.ID        `json:"blob"`
-	SHA256 string          `json:"sha256"`
-	Sizes  []pictures.Size `json:"sizes"`
+	Sizes []pictures.Size `json:"sizes"`
+	// Result is the fingerprint of the only result whose pixels can fill the album.
+	Result string    `json:"result,omitempty"`
+	Due    time.Time `json:"due,omitzero"`
+	Blob   blobs.ID  `json:"blob,omitempty"`
+	SHA256 string    `json:"sha256,omitempty"`
 	// Offsets has the start of each file, and then the end of the last.
-	Offsets []int64 `json:"offsets"`
+	Offsets []int64 `json:"offsets,omitempty"`
 }
 
-// wantsPictures reports whether the result has pictures, of a file that it gets checked.
-func (p Proposal) wantsPictures(r *result) bool {
-	state, _ := p.decide(r.facts)
-	return state == verdict.Checked && len(r.Pictures) > 0 && len(r.Pictures) <= r.facts.Pages
+// shown gives no sizes once the pictures are overdue, as they are if the replica that had the pixels died.
+func (a album) shown(now store.Time) []pictures.Size {
+	if a.Blob == "" && now >= store.At(a.Due) {
+		return nil
+	}
+	return a.Sizes
 }
 
-// takePictures stores them in the transaction of the verdict. If there is no room for them, the verdict is given without.
-func (s *Service) takePictures(c *server.Call, r *result, proposal Proposal) error {
+// expectPictures is part of the transaction in which a result gets its file checked.
+func (s *Service) expectPictures(tx *store.Tx, id string, r *result) {
+	if len(r.Pictures) > 0 && len(r.Pictures) <= min(r.facts.Pages, s.Pictures) {
+		setAlbum(tx, id, album{Sizes: r.Pictures, Result: r.fingerprint, Due: tx.Now.Add(picturesTime).UTC()})
+	}
+}
+
+func setAlbum(tx *store.Tx, id string, to album) {
+	tx.Exec("UPDATE proposals SET pictures = $1 WHERE id = $2", store.JSON[album]{V: to}, id)
+	tx.Announce(store.Topic(id))
+}
+
+// errNoUseForPictures undoes their storing.
+var errNoUseForPictures = errors.New("the proposal does not wait for these pictures")
+
+// fillAlbum fails if the file has been deleted since the verdict, or if a replay has filled the album.
+func fillAlbum(tx *store.Tx, id string, r *result, with album) error {
+	if store.Value[row](tx, "SELECT pictures AS stored_album FROM proposals WHERE id = $1 FOR UPDATE", id).StoredAlbum.V.Result != r.fingerprint {
+		return errNoUseForPictures
+	}
+	setAlbum(tx, id, with)
+	return nil
+}
+
+// takePictures follows the verdict, which stands whatever becomes of them.
+func (s *Service) takePictures(c *server.Call, r *result) error {
+	if proposal, err := s.reportedOn(c); err != nil || proposal.Album.Result != r.fingerprint {
+		return err
+	}
+	failure := s.storePictures(c, r)
+	if failure == nil || errors.Is(failure, errNoUseForPictures) {
+		return nil
+	}
+	s.metrics.picturesLost.Inc()
+	s.engine.Log.Warn("a file's pictures were not stored", "job", c.Job, "error", failure)
+	// If this fails too, the pictures become overdue.
+	_ = s.db.Update(c.Ctx, func(tx *store.Tx) error { return fillAlbum(tx, c.Job, r, album{}) })
+	return nil
+}
+
+func (s *Service) storePictures(c *server.Call, r *result) error {
+	release, err := s.takeCheckersPlace(c)
+	if err != nil {
+		return err
+	}
+	defer release()
 	files, err := pictures.Encode(r.attached, r.Pictures)
 	if err != nil {
-		return server.ErrIncomplete
+		return err
 	}
 	made := album{Sizes: r.Pictures, Offsets: []int64{0}}
 	for i, file := range files {
 		made.Offsets = append(made.Offsets, made.Offsets[i]+int64(len(file)))
 	}
 	file, err := s.blobs.Receive(bytes.NewReader(bytes.Join(files, nil)))
-	if err == nil {
-		defer file.Close()
-		err = s.blobs.Put(c.Ctx, file, func(tx *store.Tx, blob blobs.ID) error {
-			made.Blob, made.SHA256 = blob, file.SHA256
-			return s.judge(tx, c, r, proposal, &made)
-		})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		return nil
-	} else if !errors.Is(err, errNoUseForPictures) {
-		s.engine.Log.Warn("a file's pictures were not stored", "job", c.Job, "error", err)
-	}
-	return s.db.Update(c.Ctx, func(tx *store.Tx) error { return s.judge(tx, c, r, proposal, nil) })
+	defer file.Close()
+	return s.blobs.Put(c.Ctx, file, picturesTime/2, func(tx *store.Tx, blob blobs.ID) error {
+		made.Blob, made.SHA256 = blob, file.SHA256
+		return fillAlbum(tx, c.Job, r, made)
+	})
 }
 
-// errNoUseForPictures undoes their storing.
-var errNoUseForPictures = errors.New("the result does not get the file checked")
-
-// Picture gives the picture of the page in the path, for a file that is checked or approved.
+// Picture gives the picture of the page in the path, for a file that is checked or approved. It waits for one that is being stored.
 func (s *Service) Picture(c *server.Call) error {
-	proposal, err := s.read(c.Ctx, c.App, c.Job)
+	var proposal Proposal
+	err := s.db.Hold(c.Ctx, store.Topic(c.Job), picturesTime, time.Second, func() (_ bool, err error) {
+		proposal, err = s.read(c.Ctx, c.App, c.Job)
+		return len(proposal.Pictures) == 0 || proposal.Album.Blob != "", err
+	})
 	if err != nil {
 		return err
 	} else if !proposal.Viewable() {
 		return errNotChecked
 	}
 	page, err := strconv.Atoi(c.R.PathValue("page"))
-	if err != nil || page < 1 || page > len(proposal.Pictures) {
+	if err != nil || page < 1 || page >= len(proposal.Album.Offsets) {
 		return server.ErrNotFound
 	}
 	whole, err := s.blobs.Open(c.Ctx, proposal.Album.Blob, proposal.Album.SHA256)

@@ -11,7 +11,6 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/callbacks"
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
@@ -23,6 +22,8 @@ type Settings struct {
 	// Apps names those that propose, so that each keeps a share of MaxChecking.
 	Apps                        []string
 	MaxChecking, MaxPerProposer int
+	// Pictures is how many of a file's pages get one.
+	Pictures int
 	// OfferLife is how long a job waits for a checker.
 	OfferLife time.Duration
 	// Retention is how long the bytes of a failed, blocked or rejected proposal are kept.
@@ -73,7 +74,7 @@ func (s *Service) describe(tx *store.Tx, job *jobs.Job) checkers.Task {
 		task.URL = proposal.URL
 		return task
 	}
-	task.Size, task.Allow, task.Pictures = proposal.Size, proposal.Policy.Allow, pictures.Most
+	task.Size, task.Allow, task.Pictures = proposal.Size, proposal.Policy.Allow, s.Pictures
 	task.Disarm = proposal.Policy.Disarm && proposal.Original == nil
 	return task
 }

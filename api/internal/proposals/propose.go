@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/callbacks"
@@ -127,7 +128,7 @@ func (s *Service) proposeUpload(c *server.Call, claim *claim, isRetry bool) erro
 	if claim.sha256, claim.size = file.SHA256, file.Size; isRetry {
 		return nil
 	}
-	return s.quarantine(c.Ctx, file, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) { return s.insert(tx, *claim, blob) })
+	return s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) { return s.insert(tx, *claim, blob) })
 }
 
 // insert gives the job of the new proposal, which is not yet queued.
@@ -148,10 +149,10 @@ func (s *Service) insert(tx *store.Tx, claim claim, blob blobs.ID) (*jobs.Job, e
 }
 
 // quarantine stores a file and scans it, unless it is known to end abnormally. adopt gives the blob to a proposal, and returns that one's job.
-func (s *Service) quarantine(ctx context.Context, file *blobs.Spooled, adopt func(*store.Tx, blobs.ID) (*jobs.Job, error)) error {
+func (s *Service) quarantine(ctx context.Context, file *blobs.Spooled, patience time.Duration, adopt func(*store.Tx, blobs.ID) (*jobs.Job, error)) error {
 	var job *jobs.Job
 	var unwanted []*jobs.Job
-	err := s.blobs.Put(ctx, file, func(tx *store.Tx, blob blobs.ID) (err error) {
+	err := s.blobs.Put(ctx, file, patience, func(tx *store.Tx, blob blobs.ID) (err error) {
 		if job, err = adopt(tx, blob); err != nil {
 			return err
 		}

@@ -96,7 +96,7 @@ func (s *Service) query(tx *store.Tx, rest string, args ...any) []Proposal {
 		}
 		p.Policy, p.Original, p.Album = s.withLimits(row.StoredPolicy.V), row.StoredOriginal.V, row.StoredAlbum.V
 		if p.Viewable() {
-			p.Pictures = p.Album.Sizes
+			p.Pictures = p.Album.shown(tx.Now)
 		}
 		if p.State == verdict.Approved || p.State == verdict.Rejected {
 			p.DecidedAt = p.UpdatedAt

@@ -46,6 +46,11 @@ func (s *Service) reportedOn(c *server.Call) (Proposal, error) {
 	})
 }
 
+// takeCheckersPlace bounds what one checker can have in this replica's spool and memory.
+func (s *Service) takeCheckersPlace(c *server.Call) (release func(), err error) {
+	return s.transit.Take(c.Ctx, "checker "+c.Session.CheckerID, 2)
+}
+
 // takeResult reads the pictures or the copy that follow a result only if they are of use.
 func (s *Service) takeResult(c *server.Call) error {
 	r, err := readResult(c)
@@ -57,31 +62,23 @@ func (s *Service) takeResult(c *server.Call) error {
 	proposal, err := s.reportedOn(c)
 	if err != nil {
 		return err
+	} else if proposal.State == verdict.Checking && proposal.wantsCopy(r) {
+		return s.takeCopy(c, r, proposal)
 	}
-	if proposal.State == verdict.Checking && (proposal.wantsCopy(r) || proposal.wantsPictures(r)) {
-		release, err := s.transit.Take(c.Ctx, "checker "+c.Session.CheckerID, 2)
-		if err != nil {
-			return err
-		}
-		defer release()
-		if proposal.wantsCopy(r) {
-			return s.takeCopy(c, r)
-		}
-		return s.takePictures(c, r, proposal)
+	if err := s.db.Update(c.Ctx, func(tx *store.Tx) error { return s.judge(tx, c, r, proposal) }); err != nil || len(r.Pictures) == 0 {
+		return err
 	}
-	return s.db.Update(c.Ctx, func(tx *store.Tx) error { return s.judge(tx, c, r, proposal, nil) })
+	return s.takePictures(c, r)
 }
 
 // judge takes a result as nothing if its lease is not current, as an attempt if it is abnormal, and otherwise
-// to the verdict. It reads the proposal again once the job is locked. There may be no pictures.
-func (s *Service) judge(tx *store.Tx, c *server.Call, r *result, proposal Proposal, stored *album) error {
-	if proposal.Policy.AutoApprove {
+// to the verdict. It reads the proposal again once the job is locked.
+func (s *Service) judge(tx *store.Tx, c *server.Call, r *result, proposal Proposal) error {
+	if proposal.Policy.AutoApprove { // A subject is locked before its jobs.
 		tx.Lock("subject", proposal.App, proposal.Subject)
 	}
 	job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
-	if job == nil && stored != nil {
-		return errNoUseForPictures
-	} else if job == nil {
+	if job == nil {
 		return err
 	}
 	if proposal, err = s.find(tx, job.App, job.ID); err != nil {
@@ -92,10 +89,8 @@ func (s *Service) judge(tx *store.Tx, c *server.Call, r *result, proposal Propos
 		facts.MaxPages = proposal.Policy.MaxPages
 	}
 	state, code := proposal.decide(facts)
-	if stored != nil && state != verdict.Checked {
-		return errNoUseForPictures
-	} else if stored != nil {
-		tx.Exec("UPDATE proposals SET pictures = $1 WHERE id = $2", store.JSON[*album]{V: stored}, job.ID)
+	if state == verdict.Checked {
+		s.expectPictures(tx, job.ID, r)
 	}
 	switch tx.Exec("UPDATE proposals SET facts = $1 WHERE id = $2", store.JSON[verdict.Facts]{V: facts}, job.ID); {
 	case facts.Abnormal():

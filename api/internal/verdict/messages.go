@@ -29,6 +29,7 @@ var codeMessages = map[Code]string{
 
 	FetchFailed:     "The link could not be downloaded: its server did not answer, was too slow, or did not give the plain file." + tryAgain,
 	NotScanned:      "The virus scanner was unavailable." + tryAgain,
+	NotStored:       "The file's disarmed copy could not be stored." + tryAgain,
 	ToolUnavailable: "The checkers could not run their tools." + tryAgain,
 	DownloadFailed:  "A checker did not receive the whole file." + tryAgain,
 	DigestMismatch:  "A checker reported on other bytes than the file's." + tryAgain,

@@ -59,6 +59,7 @@ const (
 	ScanLimit      Code = "scan_limit"
 	ScanIncomplete Code = "scan_incomplete"
 	NotScanned     Code = "scan_unavailable"
+	NotStored      Code = "copy_not_stored"
 	Inconclusive   Code = "inconclusive"
 	LeaseExpired   Code = "lease_expired"
 	NotPickedUp    Code = "not_picked_up"
@@ -75,7 +76,7 @@ var (
 	// AbnormalCodes are those after which a checker exits.
 	AbnormalCodes = []Code{Timeout, Crashed, LimitExceeded, SandboxViolation}
 	// BlockedCodes are those of a blocked proposal.
-	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, Inconclusive, NotPickedUp, ProposerPaused, FetchFailed})
+	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, NotStored, Inconclusive, NotPickedUp, ProposerPaused, FetchFailed})
 	// ReportedCodes are all that a checker can report.
 	ReportedCodes = slices.Concat(refusalCodes, AbnormalCodes, incompleteCodes)
 )
