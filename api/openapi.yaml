@@ -3,8 +3,8 @@ info:
   title: lazaret-api
   version: "1"
   description: >-
-    Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person
-    approves. It also scans objects in apps' own stores, and source archives.
+    Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person,
+    or the app's policy, approves. It also scans objects in apps' own stores, and source archives.
     Paths under /checking are served only on the private listener. Answers may gain fields.
     Every other call answers 400 to a query parameter that it does not list.
   license: {name: Apache-2.0}
@@ -22,17 +22,18 @@ paths:
       summary: Store and scan a PDF, or have a link fetched, and queue it for checking
       description: >-
         The id derives from the app, the subject, the proposer and the key, so a retry finds the same
-        proposal, also when no new one would be admitted.
+        proposal, also when no new one would be admitted. The status is 202 whatever the proposal's state.
       security: [{submit: []}]
       parameters:
         - {name: subject, in: query, required: true, description: The app's id for what the PDF belongs to, schema: {$ref: "#/components/schemas/Text"}}
         - {name: proposer, in: query, required: true, description: The app's id for its user, schema: {$ref: "#/components/schemas/Text"}}
         - {name: origin, in: query, description: The screen or thread that it came from, schema: {$ref: "#/components/schemas/Text"}}
         - {name: callback_path, in: query, description: Where a notice of each change of state goes, schema: {$ref: "#/components/schemas/CallbackPath"}}
+        - {name: wait, in: query, description: How long to wait for the verdict. More than 30s means 30s, schema: {type: string, example: 15s}}
         - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
       requestBody:
         required: true
-        description: At most 8 MiB by default. A form holds exactly one file, under any name.
+        description: At most 8 MiB, unless the app's policy or the server says otherwise. A form holds exactly one file, under any name.
         content:
           application/pdf: {schema: {type: string, format: binary}}
           multipart/form-data: {schema: {type: object, properties: {file: {type: string, format: binary}}}}
@@ -103,7 +104,7 @@ paths:
     delete:
       operationId: eraseProposal
       tags: [apps]
-      summary: Erase a proposal in any state, with its file, subject, proposer and link
+      summary: Erase a proposal in any state, with its file, pictures, subject, proposer and link
       description: It can be repeated. From then on the proposal is not found, and a retry of its upload gets 410.
       security: [{review: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
@@ -135,6 +136,28 @@ paths:
         "409": {$ref: "#/components/responses/Problem"}
         5XX: {$ref: "#/components/responses/Problem"}
 
+  /v1/proposals/{id}/pictures/{page}:
+    get:
+      operationId: getPicture
+      tags: [apps]
+      summary: Get the picture of a page of a checked or approved proposal
+      description: Pictures are stored just after the verdict, and the call waits for that, for 10 s at most.
+      security: [{submit: []}, {review: []}]
+      parameters:
+        - $ref: "#/components/parameters/Id"
+        - {name: page, in: path, required: true, description: At most the length of the proposal's pictures, schema: {type: integer, minimum: 1, maximum: 20}}
+      responses:
+        "200": {$ref: "#/components/responses/Picture"}
+        "206": {$ref: "#/components/responses/Picture"}
+        "304": {description: The ETag in If-None-Match is the picture's}
+        "412": {$ref: "#/components/responses/Problem"}
+        "416": {$ref: "#/components/responses/Problem"}
+        "400": {$ref: "#/components/responses/Problem"}
+        "401": {$ref: "#/components/responses/Problem"}
+        "404": {$ref: "#/components/responses/Problem"}
+        "409": {$ref: "#/components/responses/Problem"}
+        5XX: {$ref: "#/components/responses/Problem"}
+
   /v1/proposals/{id}/decision:
     post:
       operationId: decideProposal
@@ -152,6 +175,7 @@ paths:
               properties:
                 decision: {type: string, enum: [approve, reject]}
                 sha256: {type: string, pattern: "^[0-9a-fA-F]{64}$", description: Of the bytes that the reviewer saw}
+                reason: {$ref: "#/components/schemas/DecisionReason"}
       responses:
         "200": {$ref: "#/components/responses/Proposal"}
         "400": {$ref: "#/components/responses/Problem"}
@@ -496,6 +520,9 @@ paths:
                   sha256: {$ref: "#/components/schemas/Sha256"}
                   size: {type: integer}
                   bytesPath: {type: string}
+                  allow: {type: array, items: {$ref: "#/components/schemas/Exception"}}
+                  disarm: {type: boolean, description: A copy of a refused file is wanted}
+                  pictures: {type: integer, minimum: 1, maximum: 20, description: How many of the first pages of a file that passes are wanted}
                   source: {type: object, required: [repository, revision], properties: {repository: {type: string}, revision: {type: string}}}
                   url: {$ref: "#/components/schemas/Link"}
         "204": {description: "No work, the rate is spent, or the session already holds a lease"}
@@ -535,19 +562,14 @@ paths:
         required: true
         content:
           application/json:
+            schema: {$ref: "#/components/schemas/Result"}
+          application/vnd.lazaret.result:
             schema:
-              type: object
-              required: [leaseId, attempt, sha256, inspection]
-              properties:
-                leaseId: {$ref: "#/components/schemas/LeaseId"}
-                attempt: {type: integer}
-                sha256: {$ref: "#/components/schemas/Sha256"}
-                inspection: {$ref: "#/components/schemas/Inspection"}
-                failureCode: {$ref: "#/components/schemas/Code"}
-                reason: {type: string, description: "A Reason. One that is not known, or does not go with the failureCode, is ignored"}
-                durations: {type: object, maxProperties: 16, additionalProperties: {type: integer, minimum: 0}}
-                wall: {$ref: "#/components/schemas/Wall"}
-                profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
+              type: string
+              format: binary
+              description: >-
+                A Result on one line of at most 16 KiB, a line feed, and then the bytes that it announces: the copy,
+                or each picture's pixels, row by row, with one byte each of red, green and blue.
       responses:
         "204": {description: "Taken, or an identical replay"}
         "400": {$ref: "#/components/responses/Problem"}
@@ -682,6 +704,9 @@ components:
       headers:
         X-Content-Sha256: {required: true, schema: {$ref: "#/components/schemas/Sha256"}}
       content: {application/pdf: {schema: {type: string, format: binary}}}
+    Picture:
+      description: A JPEG file that the API has encoded from a checker's pixels
+      content: {image/jpeg: {schema: {type: string, format: binary}}}
     Problem:
       description: A refusal or a fault. 429 and 503 come with Retry-After
       content:
@@ -727,12 +752,76 @@ components:
       enum: [
         not_pdf, too_large, malformed, encrypted, page_count, active_content, render_failed,
         timeout, crashed, limit_exceeded, sandbox_violation, tool_unavailable, download_failed, digest_mismatch,
-        infected, scan_limit, scan_incomplete, scan_unavailable, inconclusive, lease_expired, not_picked_up, proposer_paused, known_abnormal, not_reviewed,
+        infected, scan_limit, scan_incomplete, scan_unavailable, copy_not_stored, inconclusive, lease_expired, not_picked_up, proposer_paused, known_abnormal, not_reviewed,
         address_refused, too_many_redirects, fetch_failed]
     Reason:
       type: string
       description: Tells apart the causes that share a code. Later releases may add more
-      enum: [password, permissions_password, no_pages, too_many_pages, wrong_page_count, cut_short, also_zip, image_too_large, too_slow]
+      enum: [
+        password, permissions_password, no_pages, too_many_pages, wrong_page_count, cut_short, also_zip, image_too_large, too_slow,
+        xfa_only, portfolio, pages_changed, not_removed]
+    DecisionReason: {type: string, maxLength: 1000, description: It has no control characters but line breaks and tabs}
+    Exception: {type: string, enum: [invoice-xml, content-credentials, permissions-password]}
+    Policy:
+      type: object
+      description: The app's policy when the proposal was made
+      required: [maxBytes, maxPages]
+      properties:
+        maxBytes: {type: integer}
+        maxPages: {type: integer}
+        allow: {type: array, items: {$ref: "#/components/schemas/Exception"}}
+        disarm: {type: boolean}
+        autoApprove: {type: boolean}
+    PictureSizes:
+      type: array
+      maxItems: 20
+      items:
+        type: object
+        required: [width, height]
+        properties: {width: {type: integer, minimum: 1, maximum: 513}, height: {type: integer, minimum: 1, maximum: 513}}
+    Changes:
+      type: object
+      description: How a checker says that a disarmed copy differs from its original
+      required: [removed, signatureVoided, changedPages]
+      properties:
+        removed:
+          type: array
+          minItems: 1
+          items:
+            type: string
+            enum: [
+              JavaScript, Launch, EmbeddedFile, XFA, Multimedia, FormData, AutoOpen, UnsafeLink,
+              PermissionsPassword, LeadingBytes, TrailingBytes, ZIPArchive, Damage]
+        signatureVoided: {type: boolean, description: "The original was signed, and its signature does not hold for the copy"}
+        changedPages: {type: array, description: "The first 1,000 that differ, only where something visible was removed", items: {type: integer, minimum: 1}}
+    Digested: {type: object, required: [sha256, size], properties: {sha256: {$ref: "#/components/schemas/Sha256"}, size: {type: integer, minimum: 1}}}
+    Result:
+      type: object
+      required: [leaseId, attempt, sha256, inspection]
+      properties:
+        leaseId: {$ref: "#/components/schemas/LeaseId"}
+        attempt: {type: integer}
+        sha256: {$ref: "#/components/schemas/Sha256"}
+        inspection: {$ref: "#/components/schemas/Inspection"}
+        failureCode: {$ref: "#/components/schemas/Code"}
+        reason: {type: string, description: "A Reason. One that is not known, or does not go with the failureCode, is ignored"}
+        durations: {type: object, maxProperties: 16, additionalProperties: {type: integer, minimum: 0}}
+        wall: {$ref: "#/components/schemas/Wall"}
+        profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
+        pictures: {description: "The sizes of the pictures that follow, from the first page", allOf: [{$ref: "#/components/schemas/PictureSizes"}]}
+        copy:
+          description: The disarmed copy that follows. The other facts are the refused original's. It cannot come with pictures
+          allOf: [{$ref: "#/components/schemas/Digested"}, {$ref: "#/components/schemas/Changes"}]
+    Scan:
+      type: object
+      required: [outcome, scannedAtUtc]
+      properties:
+        outcome: {type: string, enum: [clean, infected, limit_exceeded, encrypted, unsupported, unavailable]}
+        threat: {type: string}
+        engine: {type: string}
+        signatureVersion: {type: integer}
+        signatureDateUtc: {$ref: "#/components/schemas/Time"}
+        scannedAtUtc: {$ref: "#/components/schemas/Time"}
     Inspection:
       type: object
       required: [outcome, pages, renderedPages, encrypted, activeContent]
@@ -744,10 +833,11 @@ components:
         activeContent:
           type: array
           items: {type: string, enum: [JavaScript, Launch, EmbeddedFile, XFA, Multimedia, FormData, AutoOpen, UnsafeLink]}
+        exceptions: {type: array, description: Those that the file needed. What they cover is not in activeContent, items: {$ref: "#/components/schemas/Exception"}}
         pdfVersion: {type: string, pattern: "^[0-9]\\.[0-9]{1,2}$"}
     Proposal:
       type: object
-      required: [id, state, message, subject, proposer, size, createdAtUtc, updatedAtUtc]
+      required: [id, state, message, subject, proposer, size, policy, createdAtUtc, updatedAtUtc]
       properties:
         id: {$ref: "#/components/schemas/Id"}
         state: {$ref: "#/components/schemas/State"}
@@ -764,16 +854,17 @@ components:
         createdAtUtc: {$ref: "#/components/schemas/Time"}
         updatedAtUtc: {$ref: "#/components/schemas/Time"}
         checksPaused: {type: boolean, description: Checking is switched off}
-        scan:
-          type: object
-          required: [outcome, scannedAtUtc]
-          properties:
-            outcome: {type: string, enum: [clean, infected, limit_exceeded, encrypted, unsupported, unavailable]}
-            threat: {type: string}
-            engine: {type: string}
-            signatureVersion: {type: integer}
-            signatureDateUtc: {$ref: "#/components/schemas/Time"}
-            scannedAtUtc: {$ref: "#/components/schemas/Time"}
+        scan: {$ref: "#/components/schemas/Scan"}
+        policy: {$ref: "#/components/schemas/Policy"}
+        original:
+          description: The file that was sent, once a disarmed copy has replaced it. The proposal's sha256, size, scan and facts are then the copy's
+          allOf:
+            - $ref: "#/components/schemas/Digested"
+            - $ref: "#/components/schemas/Changes"
+            - {type: object, required: [scan], properties: {scan: {$ref: "#/components/schemas/Scan"}}}
+        pictures: {description: "Those of the first pages, while the proposal is checked or approved", allOf: [{$ref: "#/components/schemas/PictureSizes"}]}
+        decidedAtUtc: {description: While the proposal is approved or rejected, allOf: [{$ref: "#/components/schemas/Time"}]}
+        decisionReason: {$ref: "#/components/schemas/DecisionReason"}
         facts:
           description: What the last checker claimed. Only state is the verdict
           allOf:

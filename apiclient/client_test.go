@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -26,9 +27,9 @@ const exampleDate = "Thu, 01 Jan 2026 00:00:00 GMT"
 type exampleStep struct {
 	Why, Call string
 	Request   struct {
-		Method, Path, Bearer string
-		Headers              map[string]string
-		Body                 json.RawMessage
+		Method, Path, Bearer, Attached string
+		Headers                        map[string]string
+		Body                           json.RawMessage
 	}
 	Response struct {
 		Status int
@@ -88,6 +89,16 @@ func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 	if json.Unmarshal(step.Request.Body, &upload) != nil {
 		upload = compact(step.Request.Body)
 	}
+	if attached := []byte(step.Request.Attached); len(attached) > 0 {
+		upload += "\n" + step.Request.Attached
+		for i, picture := range sent.Pictures {
+			size := 3 * picture.Width * picture.Height
+			sent.Pictures[i].RGB, attached = attached[:size], attached[size:]
+		}
+		if sent.Copy != nil {
+			sent.Copy.Content = attached
+		}
+	}
 	if json.Unmarshal(step.Response.Body, &file) != nil {
 		file = string(step.Response.Body)
 	}
@@ -129,6 +140,15 @@ func replay(t *testing.T, step exampleStep, lease *Lease) *Lease {
 	case "lease":
 		lease, err = session.Lease(t.Context(), sent.ToolVersions, 0)
 		if (lease != nil) != (step.Response.Status == http.StatusOK) || (lease != nil && (lease.Life != 54*time.Second || lease.Limits.MaxPages != 200)) {
+			t.Errorf("%+v", lease)
+		}
+		var asked struct {
+			Allow    []string
+			Disarm   bool
+			Pictures int
+		}
+		if json.Unmarshal(step.Response.Body, &asked) == nil && lease != nil &&
+			(!slices.Equal(lease.Allow, asked.Allow) || lease.Disarm != asked.Disarm || lease.Pictures != asked.Pictures) {
 			t.Errorf("%+v", lease)
 		}
 	case "bytes":
@@ -204,13 +224,13 @@ func FuzzParseLease(f *testing.F) {
 	if _, err := parseLease([]byte(valid), exampleDate); err != nil {
 		f.Fatal(err)
 	}
-	for _, change := range [][2]string{{`"j"`, `"../session"`}, {`"l"`, `"l&x=#"`}, {`"size":1`, `"size":9999999999`}, {"2026", "2999"}, {"2026", "2025"}, {"n\":1", "n\":2"}} {
+	for _, change := range [][2]string{{`"j"`, `"../session"`}, {`"l"`, `"l&x=#"`}, {`"size":1`, `"size":9999999999`}, {`"size"`, `"pictures":65,"size"`}, {"2026", "2999"}, {"2026", "2025"}, {"n\":1", "n\":2"}} {
 		f.Add([]byte(strings.Replace(valid, change[0], change[1], 1)))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		lease, err := parseLease(body, exampleDate)
 		if err == nil && (strings.ContainsAny(lease.JobID+lease.LeaseID, "./?&#% \n") || lease.Size > maxFileBytes ||
-			lease.Life <= 0 || lease.Life > maxLeaseLife || lease.ContractVersion != 1) {
+			lease.Pictures > maxPictures || lease.Life <= 0 || lease.Life > maxLeaseLife || lease.ContractVersion != 1) {
 			t.Errorf("accepted %+v", lease)
 		}
 	})

@@ -165,8 +165,8 @@ func TestKillingTheAPIBetweenAVerdictAndItsDeliveryLosesNone(t *testing.T) {
 
 func TestTheGoInTheDocsCompiles(t *testing.T) {
 	dir := t.TempDir()
-	source := "package main\nimport (\"context\"; \"log\"; \"net/http\"; \"os\"; \"time\"; \"" + module + "/api/client\")\nfunc main() {\n"
-	for _, block := range slices.Concat(blocks(t, "../docs/objects.md", "go"), blocks(t, "../docs/callbacks.md", "go")) {
+	source := "package main\nimport (\"context\"; \"crypto/rand\"; \"log\"; \"net/http\"; \"os\"; \"time\"; \"" + module + "/api/client\")\nfunc main() {\n"
+	for _, block := range slices.Concat(blocks(t, "../docs/apps.md", "go"), blocks(t, "../docs/objects.md", "go"), blocks(t, "../docs/callbacks.md", "go")) {
 		source += "{\n" + block + "}\n"
 	}
 	testkit.Must(t, os.WriteFile(dir+"/main.go", []byte(source+"}\n"), 0o600))

@@ -131,7 +131,8 @@ func uploadWhileEveryPartIsKilled(t *testing.T, apiEnv []string) string {
 	}
 	query("UPDATE jobs SET due_at = 0") // A file that was cut off would otherwise be kept for two more minutes.
 	testkit.Eventually(t, "no orphan is left", func() bool {
-		return query("SELECT (SELECT COUNT(*) FROM jobs) + COUNT(*) FROM blobs WHERE id NOT IN (SELECT blob FROM proposals)") == "0"
+		return query("SELECT (SELECT COUNT(*) FROM jobs) + COUNT(*) FROM blobs WHERE id NOT IN "+
+			"(SELECT blob FROM proposals UNION SELECT COALESCE(NULLIF(pictures, '')::json ->> 'blob', '') FROM proposals)") == "0"
 	})
 	return query("SELECT COUNT(*) FROM blobs")
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
@@ -29,7 +30,7 @@ func TestReleasedAndNewCheckersWorkWithEachOthersAPI(t *testing.T) {
 	released, current := testkit.NeedPath(t, "RELEASED"), filepath.Dir(lazaret)
 	for _, pair := range [][2]string{{current, released}, {released, current}} {
 		parts := newStack(t)
-		parts.Bin = pair[0]
+		parts.Bin, parts.APIEnv = pair[0], []string{"LAZARET_DISARM=true", "LAZARET_ALLOW=invoice-xml"} // The release ignores both, on either side.
 		s := serve(t, parts)
 		parts.Bin = pair[1]
 		_, err := s.StartSupervisor("checker", s.api, "LAZARET_SCRATCH="+testkit.Scratch(t))
@@ -41,6 +42,7 @@ func TestReleasedAndNewCheckersWorkWithEachOthersAPI(t *testing.T) {
 		} {
 			s.expect(t, s.propose(t, sample, []byte(read(t, sample))), "30s", want)
 		}
+		s.expect(t, s.propose(t, "invoice", testpdf.FacturXInvoice().Bytes()), "30s", "failed active_content")
 		s.expect(t, s.propose(t, "large", incompressible(8<<20)), "30s", "checked")
 		parts.Stop()
 	}

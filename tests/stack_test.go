@@ -32,7 +32,8 @@ func TestTheDemo(t *testing.T) {
 	_, shell := checkout(t)
 	got := shell("stack demo; sha256sum <samples/report.pdf")
 	words := strings.Fields(got.stdout)
-	if got.code != 0 || !strings.Contains(got.stdout, "TEST SIGNATURES") || !strings.Contains(got.stdout, "served     "+words[len(words)-2]) {
+	if got.code != 0 || !strings.Contains(got.stdout, "TEST SIGNATURES") || !strings.Contains(got.stdout, "served     "+words[len(words)-2]) ||
+		!strings.Contains(got.stdout, "disarmed copy, without JavaScript") {
 		t.Errorf("%+v", got)
 	}
 }
@@ -48,6 +49,7 @@ func TestTheAppDevelopersPageOnTheLocalStack(t *testing.T) {
 
 	examples := slices.Concat(blocks(t, "../docs/apps.md", "sh"), blocks(t, "../docs/objects.md", "sh"))
 	const want = `checked: The file passed every check, and waits for review.
+{"width":396,"height":512}
 approved
 ["failed","active_content",["JavaScript"]]
 [2,"failed","approved"]
@@ -64,9 +66,11 @@ clean
 
 	// What is stored, and the tokens for it, outlast a restart.
 	got := shell(`. .local/env; token=$LAZARET_REVIEW_TOKEN; stack down >&2; if curl -s "$LAZARET_URL"; then exit 1; fi
-		SIGNATURES=test LINKS=on stack up >&2; . .local/env; curl -sS "$LAZARET_URL/v1/proposals" -H "Authorization: Bearer $token" | jq .count
-		curl -sS "$LAZARET_URL/v1/availability?kind=link" -H "Authorization: Bearer $token" | jq .available`)
-	if got.code != 0 || got.stdout != "1\ntrue\n" { // The page has erased the other.
+		SIGNATURES=test LINKS=on LAZARET_DISARM=true LAZARET_AUTO_APPROVE=true stack up >&2; . .local/env; curl -sS "$LAZARET_URL/v1/proposals" -H "Authorization: Bearer $token" | jq .count
+		curl -sS "$LAZARET_URL/v1/availability?kind=link" -H "Authorization: Bearer $token" | jq .available
+		curl -sS "$LAZARET_URL/v1/proposals?subject=s&proposer=p&wait=30s" -H "Authorization: Bearer $LAZARET_SUBMIT_TOKEN" -H "Idempotency-Key: k" \
+			-F file=@samples/script.pdf | jq -r .state`)
+	if got.code != 0 || got.stdout != "1\ntrue\napproved\n" { // The page has erased the other.
 		t.Errorf("%+v", got)
 	}
 }

@@ -1,5 +1,5 @@
-// Package client is for apps. A [Client] asks lazaret to scan stored objects, and a
-// [Verifier] checks the callbacks that it sends. It needs only the standard library.
+// Package client is for apps. [Proposals] has PDFs checked, reviewed and published, a [Client] asks lazaret to
+// scan stored objects, and a [Verifier] checks the callbacks that it sends. It needs only the standard library.
 //
 // Serve an object only if [State.Safe] says so, and only with the ETag that the state is about.
 package client
@@ -8,18 +8,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
-)
-
-const (
-	maxBodyBytes = 64 << 10
-	// callTime bounds a call, apart from the time for which lazaret holds it.
-	callTime = 45 * time.Second
 )
 
 // A State is what is known of an object. Later releases may add more.
@@ -55,17 +46,6 @@ type Status struct {
 	Error  string `json:"error"`
 }
 
-// An Error is lazaret's refusal of a call.
-type Error struct {
-	Status int    `json:"-"`
-	Code   string `json:"code"`
-	Detail string `json:"detail"`
-	// RetryAfter is zero unless it is worth calling again.
-	RetryAfter time.Duration `json:"-"`
-}
-
-func (e *Error) Error() string { return fmt.Sprintf("lazaret: %d %s: %s", e.Status, e.Code, e.Detail) }
-
 // A Client is one app's. It is safe for concurrent use.
 type Client struct {
 	// URL ends in /api/cli/apps/{account}/{app}/store/scan/object.
@@ -100,22 +80,5 @@ func (c Client) call(ctx context.Context, method, query string, body []byte, hel
 		return Status{}, err
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + c.Token}, "Content-Type": {"application/json"}}
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := (&http.Client{Transport: c.Transport, CheckRedirect: stay, Timeout: callTime + held}).Do(request)
-	if err != nil {
-		return Status{}, err
-	}
-	defer response.Body.Close()
-	answer := json.NewDecoder(io.LimitReader(response.Body, maxBodyBytes))
-	if response.StatusCode != http.StatusOK && response.StatusCode != http.StatusAccepted {
-		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		refusal := &Error{Status: response.StatusCode, RetryAfter: time.Duration(seconds) * time.Second}
-		_ = answer.Decode(refusal) // A proxy's page has no code.
-		return Status{}, refusal
-	}
-	var status Status
-	if err := answer.Decode(&status); err != nil {
-		return Status{}, fmt.Errorf("lazaret: the answer is not JSON: %w", err)
-	}
-	return status, nil
+	return decode[Status](send(c.Transport, request, held))
 }

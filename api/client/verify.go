@@ -42,19 +42,6 @@ type Notice struct {
 	Proposal *Proposal `json:"proposal"`
 }
 
-// A Proposal is one whose state has changed. Of two notices, the later UpdatedAt counts.
-type Proposal struct {
-	ID        string    `json:"id"`
-	State     string    `json:"state"`
-	Code      string    `json:"code"`
-	Message   string    `json:"message"`
-	Subject   string    `json:"subject"`
-	Proposer  string    `json:"proposer"`
-	Origin    string    `json:"origin"`
-	SHA256    string    `json:"sha256"`
-	UpdatedAt time.Time `json:"updatedAtUtc"`
-}
-
 // A Verifier holds one callback key. The zero value refuses everything.
 type Verifier struct{ key []byte }
 

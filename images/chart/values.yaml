@@ -30,9 +30,24 @@ secrets:
   # A Secret whose key apps.toml lists more apps. Count them in api.apps.
   apps: ""
 
+# The default app's. Other apps have theirs in secrets.apps.
+policy:
+  # What it accepts in a file: invoice-xml, content-credentials, permissions-password.
+  allow: []
+  # true replaces a refused file by a disarmed copy, where that is possible.
+  disarm: false
+  # true publishes a checked file without a person's approval.
+  autoApprove: false
+
 limits:
+  # These two are for the default app, and for each app whose policy has none.
   maxMiB: 8
   maxPages: 200
+  # The largest max_bytes of any app in secrets.apps, or 0 for maxMiB. The checkers and the
+  # spool are sized for it, and the API refuses to start if an app has more.
+  maxPolicyMiB: 0
+  # How many of a checked file's pages get a picture.
+  pictures: 20
   maxChecking: 50
   maxPerProposer: 3
 

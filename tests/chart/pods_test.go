@@ -97,9 +97,12 @@ volumes: [{name: scratch, emptyDir: {medium: Memory, sizeLimit: %s}}]
 
 func TestDeepACheckerIsGivenOnlyThis(t *testing.T) {
 	for variant, flags := range variants {
-		text := fmt.Sprintf(checkerHolds, "x-secrets", "inspect-1", 2, "40Mi")
-		if variant == "the rest" {
-			text = fmt.Sprintf(checkerHolds, "ours", "inspect-2", 4, "208Mi")
+		text := fmt.Sprintf(checkerHolds, "x-secrets", "inspect-1", 2, "48Mi")
+		switch variant {
+		case "the rest":
+			text = fmt.Sprintf(checkerHolds, "ours", "inspect-2", 4, "272Mi")
+		case "policy":
+			text = fmt.Sprintf(checkerHolds, "x-secrets", "inspect-1", 2, "144Mi")
 		}
 		var want core.PodSpec
 		testkit.Must(t, yaml.UnmarshalStrict([]byte(text), &want))
@@ -156,12 +159,29 @@ func variable(pod core.PodSpec, name string) string {
 	return ""
 }
 
+func TestDeepThePolicyReachesTheAPI(t *testing.T) {
+	const defaults = "   8388608 8388608 20"
+	for variant, want := range map[string]string{
+		"defaults": defaults, "older values": defaults, "the rest": "   67108864 67108864 20",
+		"policy": "invoice-xml,permissions-password true true 8388608 33554432 0",
+	} {
+		var got []string
+		server := render(t, variants[variant]...).pods["x-api"].Spec
+		for _, name := range []string{"ALLOW", "DISARM", "AUTO_APPROVE", "MAX_BYTES", "MAX_POLICY_BYTES", "PICTURES"} {
+			got = append(got, variable(server, "LAZARET_"+name))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: %q", variant, got)
+		}
+	}
+}
+
 func TestDeepTheCheckersAndTheAPIAgree(t *testing.T) {
 	eachVariant(t, func(t *testing.T, r release) {
 		inspect := r.sets["x-inspect"].Spec
 		checker, server := inspect.Template.Spec, r.pods["x-api"].Spec
 		var lease, jobs, maxBytes int64
-		_, err := fmt.Sscanf(variable(server, "LAZARET_INSPECT_LEASE")+variable(checker, "LAZARET_JOBS")+" "+variable(server, "LAZARET_MAX_BYTES"), "%ds%d %d", &lease, &jobs, &maxBytes)
+		_, err := fmt.Sscanf(variable(server, "LAZARET_INSPECT_LEASE")+variable(checker, "LAZARET_JOBS")+" "+variable(server, "LAZARET_MAX_POLICY_BYTES"), "%ds%d %d", &lease, &jobs, &maxBytes)
 		testkit.Must(t, err)
 		if *checker.TerminationGracePeriodSeconds <= lease {
 			t.Error("the grace period is no longer than a lease")
@@ -170,7 +190,7 @@ func TestDeepTheCheckersAndTheAPIAgree(t *testing.T) {
 			t.Error("the session cap does not follow the replicas")
 		}
 		limits, scratch := checker.Containers[0].Resources.Limits, checker.Volumes[0].EmptyDir.SizeLimit.Value()
-		if limits.Memory().Value() < (jobs+1)*512<<20+scratch+maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 2*maxBytes {
+		if limits.Memory().Value() < (jobs+1)*512<<20+scratch+10*maxBytes+64<<20 || limits.Cpu().Value() != jobs || scratch < 16<<20+4*maxBytes {
 			t.Errorf("%v and a volume of %d bytes do not cover %d tools", limits, scratch, jobs)
 		}
 		spool := server.Volumes[slices.IndexFunc(server.Volumes, func(v core.Volume) bool { return v.Name == "spool" })].EmptyDir

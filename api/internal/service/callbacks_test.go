@@ -148,7 +148,7 @@ func TestAProposalTellsOfEachChangeOfState(t *testing.T) {
 		expect := func(proposal answer, want string) {
 			t.Helper()
 			w.work()
-			if got := r.next(t, w).Proposal; got.ID != proposal.ID || got.Origin != "thread-9" || strings.TrimSpace(got.State+" "+got.Code) != want || r.waiting() > 0 {
+			if got := r.next(t, w).Proposal; got.ID != proposal.ID || got.Origin != "thread-9" || strings.TrimSpace(string(got.State)+" "+string(got.Code)) != want || r.waiting() > 0 {
 				t.Fatalf("got %+v, want only %s", got, want)
 			}
 		}

@@ -9,14 +9,17 @@ import (
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 type exampleStep struct {
 	Why, UploadFirst, LinkFirst, IngestFirst, StateAfter string
+	Policy                                               verdict.Policy
+	Pictures                                             int
 	Request                                              struct {
-		Method, Path, Bearer string
-		Headers              map[string]string
-		Body                 json.RawMessage
+		Method, Path, Bearer, Attached string
+		Headers                        map[string]string
+		Body                           json.RawMessage
 	}
 	Response struct {
 		Status int
@@ -34,7 +37,10 @@ func TestContractExamples(t *testing.T) {
 		testkit.Must(t, err)
 		var steps []exampleStep
 		testkit.Must(t, json.Unmarshal(text, &steps))
-		t.Run(filepath.Base(file), func(t *testing.T) { eachWorld(t, func(t *testing.T, w *world) { replay(t, w, steps) }) })
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			eachWorld(t, func(t *testing.T, w *world) { replay(t, w, steps) },
+				policy(steps[0].Policy), func(s *setup) { s.Proposals.Pictures = steps[0].Pictures })
+		})
 	}
 }
 
@@ -56,6 +62,9 @@ func replay(t *testing.T, w *world, steps []exampleStep) {
 		var body string
 		if json.Unmarshal(step.Request.Body, &body) != nil {
 			body = actual(string(step.Request.Body))
+		}
+		if step.Request.Attached != "" {
+			body += "\n" + step.Request.Attached
 		}
 		request := httptest.NewRequestWithContext(t.Context(), step.Request.Method, actual(step.Request.Path), strings.NewReader(body))
 		for name, value := range step.Request.Headers {

@@ -118,7 +118,7 @@ func (w *world) start(changes ...setting) *world {
 		Roles:    map[jobs.Kind]checkers.Role{jobs.Inspect: roleWith(inspectSecret), jobs.Fetch: roleWith(fetchSecret), jobs.Source: roleWith(sourceSecret)},
 		MaxBytes: 8 << 20, MaxPages: 200, SessionLife: 2 * time.Minute,
 	}
-	settings.Proposals = proposals.Settings{Apps: []string{"app"}, MaxChecking: 50, MaxPerProposer: 3, OfferLife: 10 * time.Minute, Retention: 7 * 24 * time.Hour}
+	settings.Proposals = proposals.Settings{Apps: []string{"app"}, MaxChecking: 50, MaxPerProposer: 3, Pictures: 20, OfferLife: 10 * time.Minute, Retention: 7 * 24 * time.Hour}
 	settings.Sources.Organisation = "acme"
 	settings.Scanner = scanner.Config{Clamd: cmp.Or(w.realClamd, w.clamd.Address), Timeout: cmp.Or(w.scanTimeout, 15*time.Second)}
 	for _, change := range changes {
@@ -154,6 +154,8 @@ type answer struct {
 	Available, ChecksPaused, Recorded                                                         bool
 	Proposals                                                                                 []answer
 	Scan                                                                                      struct{ Outcome string }
+	Original                                                                                  *proposals.Original
+	Disarm                                                                                    bool
 }
 
 // is checks the status, and then whichever of the state, the outcome, the code and the reason there are.
@@ -191,6 +193,7 @@ func (w *world) send(bearer string, request *http.Request) answer {
 }
 
 var description = sync.OnceValues(func() (*openapi3.T, error) {
+	openapi3filter.RegisterBodyDecoder("image/jpeg", openapi3filter.FileBodyDecoder)
 	openapi3filter.RegisterBodyDecoder("application/pdf", openapi3filter.FileBodyDecoder)
 	openapi3filter.RegisterBodyDecoder("application/vnd.cyclonedx+json", openapi3filter.JSONBodyDecoder)
 	document, err := openapi3.NewLoader().LoadFromFile("../../openapi.yaml")
@@ -326,7 +329,7 @@ func (w *world) count(from string, args ...any) int {
 // hasBytes also fails the test if any blob is left that no proposal owns.
 func (w *world) hasBytes(id string) bool {
 	w.t.Helper()
-	if orphans := w.count("blobs WHERE id NOT IN (SELECT blob FROM proposals)"); orphans > 0 {
+	if orphans := w.count("blobs WHERE NOT EXISTS (SELECT 1 FROM proposals WHERE blob = blobs.id OR pictures LIKE '%' || blobs.id || '%')"); orphans > 0 {
 		w.t.Fatalf("%d blobs have no owner", orphans)
 	}
 	return w.count("blobs JOIN proposals ON blob = blobs.id WHERE proposals.id = $1", id) == 1

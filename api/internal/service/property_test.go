@@ -11,14 +11,17 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 	"pgregory.net/rapid"
 )
 
 // A model knows, without asking the API, what each proposal has earned.
 type model struct {
 	*world
-	// replicas are one that is on and one that is off.
-	replicas  []*world
+	// replicas are one that is off, and then one for each of the policies.
+	replicas []*world
+	// policy is that of the replica that was last mended.
+	policy    verdict.Policy
 	checkers  []checker
 	proposals []*modelProposal
 	leases    []modelLease
@@ -31,7 +34,10 @@ type model struct {
 
 type modelProposal struct {
 	answer
+	// content and the answer's SHA256 are the copy's once the API has taken one.
 	content string
+	policy  verdict.Policy
+	isCopy  bool
 	// scannedClean is set if a working clamd could have called it clean.
 	scannedClean bool
 	// passed is set once an honest pass was sent on its current lease.
@@ -45,15 +51,20 @@ type modelLease struct {
 	ends   time.Time
 }
 
+var policies = []verdict.Policy{
+	{}, {Disarm: true}, {Disarm: true, AutoApprove: true, Allow: []verdict.Exception{"invoice-xml"}}, {MaxPages: 1, AutoApprove: true},
+}
+
 var lies = []string{
 	refused, crashed, `"state":"checked"`, passed + `,"failureCode":"malformed"`, passed + `,"sha256":"` + digestOf("other") + `"`,
 	strings.Replace(passed, "false", "true", 1), strings.Replace(passed, "[]", `["Launch"]`, 1),
 	strings.Replace(passed, `"renderedPages":2`, `"renderedPages":1`, 1), strings.ReplaceAll(passed, "2", "201"), passed + `,"attempt":3`,
+	using("permissions-password"), using("content-credentials"),
 }
 
 var follows = map[string][]string{
 	"":         {"checking", "failed", "blocked"},
-	"checking": {"checked", "failed", "blocked"},
+	"checking": {"checked", "approved", "failed", "blocked"},
 	"checked":  {"approved", "rejected"},
 }
 
@@ -68,14 +79,19 @@ func TestOnlyAScannedAndPassedDigestIsEverCheckedOrServed(t *testing.T) {
 		dir, err := os.MkdirTemp(scratch, "") //nolint:usetesting // A property test has none of its own.
 		testkit.Must(t, err)
 		w := newWorld(t, filepath.Join(dir, "db"))
-		m := &model{world: w, replicas: []*world{w.start(off), w}, lastLease: map[string]string{}, clamdWorks: true, seen: seen}
+		m := &model{replicas: []*world{w.start(off)}, lastLease: map[string]string{}, seen: seen}
+		for _, each := range policies {
+			m.replicas = append(m.replicas, w.start(policy(each)))
+		}
+		m.mend(t)
 		m.checkers = []checker{w.polling("a"), {"a", w.openSession(fetchSecret, "a").Token}}
 		t.Repeat(map[string]func(*rapid.T){
-			"propose": m.upload, "lease": m.takeLease, "report": m.sendReport, "decide": m.sendDecision, "disturb": m.disturb, "": m.check,
+			"propose": m.upload, "lease": m.takeLease, "report": m.sendReport, "copy": m.sendCopy, "disarm": m.disarm,
+			"decide": m.sendDecision, "disturb": m.disturb, "": m.check,
 		})
 	})
 	// Or the sequences would prove nothing.
-	for _, state := range []string{"checked", "approved", "rejected", "failed", "blocked"} {
+	for _, state := range []string{"checked", "approved", "rejected", "failed", "blocked", "copy", "served copy", "picture", "unreviewed"} {
 		if seen[state] < 5 {
 			t.Errorf("%s was reached only %d times", state, seen[state])
 		}
@@ -101,7 +117,7 @@ func (m *model) upload(t *rapid.T) {
 	}
 	proposer := rapid.SampledFrom([]string{"ann", "bob", "cy"}).Draw(t, "proposer")
 	if got := m.send(submit, upload(proposer, proposer, fmt.Sprint(len(m.proposals)), content)); got.status == 202 {
-		m.proposals = append(m.proposals, &modelProposal{answer: got, content: content, scannedClean: m.clamdWorks && !infected})
+		m.proposals = append(m.proposals, &modelProposal{answer: got, content: content, policy: m.policy, scannedClean: m.clamdWorks && !infected})
 	}
 }
 
@@ -135,6 +151,8 @@ func (m *model) sendReport(t *rapid.T) {
 	lease := recent(t, m.leases, "lease")
 	sender, sent, facts := lease.holder, lease.answer, passed
 	switch rapid.IntRange(0, 5).Draw(t, "forgery") {
+	case 2:
+		facts = using("invoice-xml")
 	case 3:
 		facts = rapid.SampledFrom(lies).Draw(t, "lie")
 	case 4:
@@ -143,10 +161,54 @@ func (m *model) sendReport(t *rapid.T) {
 		target := rapid.SampledFrom(m.proposals).Draw(t, "target")
 		sent.JobID, sent.SHA256 = target.ID, target.SHA256
 	}
-	if m.report(sender, sent, facts).status == 204 && facts == passed && sender == lease.holder &&
-		m.lastLease[sent.JobID] == sent.LeaseID && m.Now().Before(lease.ends) {
-		m.find(sent.JobID).passed = true
+	proposal := m.find(sent.JobID)
+	isHonest := (facts == passed || (facts == using("invoice-xml") && len(proposal.policy.Allow) > 0)) && proposal.policy.MaxPages != 1
+	if m.attach(sender, sent, facts+onePicture, "rgb").status == 204 && isHonest && sender == lease.holder && m.isCurrent(modelLease{sent, sender, lease.ends}) {
+		proposal.passed, proposal.approved = true, proposal.approved || proposal.policy.AutoApprove
 	}
+}
+
+func (m *model) isCurrent(lease modelLease) bool {
+	return m.lastLease[lease.JobID] == lease.LeaseID && m.Now().Before(lease.ends) && m.find(lease.JobID).state == "checking"
+}
+
+// sendCopy sends one whatever the lease asks for.
+func (m *model) sendCopy(t *rapid.T) {
+	lease := recent(t, m.leases, "lease")
+	proposal, content := m.find(lease.JobID), "copy of "+m.find(lease.JobID).content
+	fault := rapid.SampledFrom([]string{"", "", "", "infected", "other bytes", "passed"}).Draw(t, "fault")
+	if fault == "infected" {
+		content += testkit.EICAR
+	}
+	facts, sent := active+announcing(content), content
+	switch fault {
+	case "other bytes":
+		sent = strings.ToUpper(content)
+	case "passed":
+		facts = strings.Replace(facts, "refused", "passed", 1)
+	}
+	if m.attach(lease.holder, lease.answer, facts, sent).status != 204 || !m.isCurrent(lease) {
+		return
+	}
+	if m.lastLease[lease.JobID] = ""; proposal.policy.Disarm && !proposal.isCopy && fault != "other bytes" && fault != "passed" {
+		proposal.content, proposal.SHA256, proposal.isCopy = content, digestOf(content), true
+		proposal.scannedClean, proposal.passed = m.clamdWorks && fault == "", false
+		m.seen["copy"]++
+	}
+}
+
+// disarm takes in one go the steps that chance would seldom put in a row.
+func (m *model) disarm(t *rapid.T) {
+	for _, step := range []func(*rapid.T){m.upload, m.takeLease, m.sendCopy, m.takeLease, m.sendReport} {
+		step(t)
+		m.check(t)
+	}
+}
+
+func (m *model) mend(t *rapid.T) {
+	chosen := rapid.IntRange(0, len(policies)-1).Draw(t, "policy")
+	m.world, m.policy, m.clamdWorks = m.replicas[1+chosen], policies[chosen], true
+	m.clamd.Answer(nil)
 }
 
 func (m *model) sendDecision(t *rapid.T) {
@@ -166,8 +228,7 @@ func (m *model) sendDecision(t *rapid.T) {
 func (m *model) disturb(t *rapid.T) {
 	switch rapid.SampledFrom([]string{"mend", "mend", "clock", "clock", "upkeep", "clamd", "switch"}).Draw(t, "disturbance") {
 	case "mend":
-		m.world, m.clamdWorks = m.replicas[1], true
-		m.clamd.Answer(nil)
+		m.mend(t)
 		m.Advance(2 * time.Second)
 	case "clock":
 		m.Advance(rapid.SampledFrom([]time.Duration{
@@ -199,6 +260,9 @@ func (m *model) check(t *rapid.T) {
 	}
 	for _, got := range listed {
 		proposal := m.find(got.ID)
+		if got.SHA256 != digestOf(proposal.content) || (got.Original != nil) != proposal.isCopy {
+			t.Fatalf("it has the file %s: %+v", got.SHA256, proposal)
+		}
 		if got.State == proposal.state && got.State != "checking" {
 			continue
 		}
@@ -210,7 +274,17 @@ func (m *model) check(t *rapid.T) {
 
 		earned := proposal.scannedClean && proposal.passed
 		preview, accepted := m.call(review, "GET", "/v1/proposals/"+got.ID+"/preview", ""), m.call("", "GET", "/v1/accepted/"+got.ID, "")
+		picture := m.picture(got.ID, "1")
+		for what, happened := range map[string]bool{
+			"served copy": proposal.isCopy && accepted.status == 200, "picture": picture.status == 200, "unreviewed": proposal.policy.AutoApprove && accepted.status == 200,
+		} {
+			if happened {
+				m.seen[what]++
+			}
+		}
 		switch {
+		case picture.status == 200 && (!earned || preview.status != 200):
+			t.Fatalf("it has a picture: %+v", proposal)
 		case !earned && slices.Contains([]string{"checked", "approved", "rejected"}, got.State):
 			t.Fatalf("it is %s: %+v", got.State, proposal)
 		case preview.status == 200 && (!earned || preview.body != proposal.content):

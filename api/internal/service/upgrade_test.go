@@ -16,6 +16,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
 func contentOf(t *testing.T, path string) string {
@@ -71,8 +72,10 @@ func TestTheFirstReleasesDatabasesGiveTheSameAnswersAndTheirWorkGoesOn(t *testin
 		d.put(t, "queued", "queued")
 		w.Advance(before.Now.Sub(w.Now()))
 		w = w.start(d.store, r.receives, func(s *setup) { s.Proposals.Apps = []string{"default"} },
-			app(func(a *apps.App) { a.SubmitTokens, a.ReviewTokens = []string{submit}, []string{review} }))
-		wording := regexp.MustCompile(`"message":"[^"]*"`) // It is for people, and may change.
+			app(func(a *apps.App) { a.SubmitTokens, a.ReviewTokens = []string{submit}, []string{review} }),
+			policy(verdict.Policy{MaxPages: 1, AutoApprove: true})) // It is for new proposals only.
+		// A message is for people, and may change. The other two fields are new.
+		wording := regexp.MustCompile(`"message":"[^"]*"|,"policy":\{"maxBytes":8388608,"maxPages":200\}|,"decidedAtUtc":"[^"]*"`)
 		for path, want := range before.Answers {
 			if got := w.call(submit, "GET", path, ""); wording.ReplaceAllString(got.body, "") != wording.ReplaceAllString(want, "") {
 				t.Errorf("%s:\n got %.2000s\nwant %.2000s", path, got.body, want)

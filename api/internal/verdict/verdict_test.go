@@ -1,6 +1,7 @@
 package verdict
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -9,6 +10,11 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	refuse := func(code Code) func(*Case) {
 		return func(c *Case) { c.Facts.Outcome, c.Facts.FailureCode = Refused, code }
+	}
+	using := func(used Exception, encrypted bool, allowed ...Exception) func(*Case) {
+		return func(c *Case) {
+			c.Facts.Exceptions, c.Facts.Encrypted, c.Policy.Allow = []Exception{used}, encrypted, allowed
+		}
 	}
 	for name, test := range map[string]struct {
 		change func(*Case)
@@ -36,13 +42,23 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 		"passed but encrypted":     {func(c *Case) { c.Facts.Encrypted = true }, Blocked, Inconclusive},
 		"passed but active":        {func(c *Case) { c.Facts.ActiveContent = ActiveKinds[:1] }, Blocked, Inconclusive},
 		"passed with a code":       {func(c *Case) { c.Facts.FailureCode = Malformed }, Blocked, Inconclusive},
-		"an unknown outcome":       {func(c *Case) { c.Facts.Outcome = "fine" }, Blocked, Inconclusive},
-		"incomplete":               {func(c *Case) { c.Facts.Outcome, c.Facts.FailureCode = Incomplete, ToolUnavailable }, Blocked, ToolUnavailable},
-		"refused":                  {refuse(Malformed), Failed, Malformed},
-		"refused without a code":   {refuse(""), Blocked, Inconclusive},
-		"refused as infected":      {refuse(Infected), Blocked, Inconclusive},
-		"encrypted, yet not":       {refuse(Encrypted), Blocked, Inconclusive},
-		"active, yet nothing":      {refuse(HasActiveContent), Blocked, Inconclusive},
+		"an allowed exception":     {using("invoice-xml", false, Exceptions...), Checked, ""},
+		"no exception allowed":     {using("invoice-xml", false), Blocked, Inconclusive},
+		"another one allowed":      {using("invoice-xml", false, "content-credentials"), Blocked, Inconclusive},
+		"an allowed password":      {using(PermissionsPassword, true, PermissionsPassword), Checked, ""},
+		"a password not allowed":   {using(PermissionsPassword, true, "invoice-xml"), Blocked, Inconclusive},
+		"a password, unencrypted":  {using(PermissionsPassword, false, Exceptions...), Blocked, Inconclusive},
+		"encrypted under another":  {using("invoice-xml", true, Exceptions...), Blocked, Inconclusive},
+		"active under a policy": {func(c *Case) {
+			c.Policy.Allow, c.Policy.Disarm, c.Facts.ActiveContent = Exceptions, true, ActiveKinds[2:3]
+		}, Blocked, Inconclusive},
+		"an unknown outcome":     {func(c *Case) { c.Facts.Outcome = "fine" }, Blocked, Inconclusive},
+		"incomplete":             {func(c *Case) { c.Facts.Outcome, c.Facts.FailureCode = Incomplete, ToolUnavailable }, Blocked, ToolUnavailable},
+		"refused":                {refuse(Malformed), Failed, Malformed},
+		"refused without a code": {refuse(""), Blocked, Inconclusive},
+		"refused as infected":    {refuse(Infected), Blocked, Inconclusive},
+		"encrypted, yet not":     {refuse(Encrypted), Blocked, Inconclusive},
+		"active, yet nothing":    {refuse(HasActiveContent), Blocked, Inconclusive},
 	} {
 		c := Case{
 			SHA256: "a", Policy: Policy{MaxPages: 200}, Scan: Scan{Outcome: ScanClean, SignatureDate: now, ScannedAt: now},
@@ -58,7 +74,7 @@ func TestEachConditionOfTheVerdict(t *testing.T) {
 			t.Errorf("%s has no plain words", kind)
 		}
 	}
-	for _, code := range ReportedCodes {
+	for _, code := range slices.Concat(ReportedCodes, BlockedCodes) {
 		if Message(Failed, code, nil) == "" {
 			t.Errorf("%s has no message", code)
 		}

@@ -23,6 +23,11 @@ labels: {{- include "lazaret.selector" . | nindent 2 }}
 {{ .Values.secrets.existing | default (include "lazaret.name" (list . "secrets")) }}
 {{- end -}}
 
+{{/* The largest file of any app. It takes $. An upgrade with --reuse-values may have no maxPolicyMiB. */}}
+{{- define "lazaret.largestMiB" -}}
+{{ .Values.limits.maxPolicyMiB | default .Values.limits.maxMiB | int }}
+{{- end -}}
+
 {{- define "lazaret.account" -}}
 apiVersion: v1
 kind: ServiceAccount

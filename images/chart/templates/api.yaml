@@ -12,9 +12,11 @@
 {{- if $objects.enabled }}{{ $_ := set $lists "TAG_SECRET" "tag" }}{{ end }}
 {{- if .Values.callbacks.url }}{{ $_ := set $lists "CALLBACK_KEY" "callback" }}{{ end }}
 {{- $postgres := .Values.database.postgresSecret }}
-{{- /* An upgrade with --reuse-values may have neither. */}}
+{{- /* An upgrade with --reuse-values may have none of these. */}}
+{{- $policy := .Values.policy | default dict }}
 {{- $bucket := .Values.bucket | default dict }}
 {{- $retention := .Values.retention | default dict }}
+{{- $largest := include "lazaret.largestMiB" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "lazaret.metadata" $this | nindent 2 }}
@@ -87,8 +89,15 @@ spec:
             {{- with .Values.limits }}
             - {name: LAZARET_MAX_BYTES, value: {{ mul .maxMiB 1048576 | quote }}}
             - {name: LAZARET_MAX_PAGES, value: {{ .maxPages | int | quote }}}
+            - {name: LAZARET_MAX_POLICY_BYTES, value: {{ mul $largest 1048576 | quote }}}
+            - {name: LAZARET_PICTURES, value: {{ dig "pictures" 20 . | int | quote }}}
             - {name: LAZARET_MAX_CHECKING, value: {{ .maxChecking | int | quote }}}
             - {name: LAZARET_MAX_PER_PROPOSER, value: {{ .maxPerProposer | int | quote }}}
+            {{- end }}
+            {{- range $variable, $value := dict "ALLOW" (join "," $policy.allow) "DISARM" $policy.disarm "AUTO_APPROVE" $policy.autoApprove }}
+            {{- with $value }}
+            - {name: LAZARET_{{ $variable }}, value: {{ quote . }}}
+            {{- end }}
             {{- end }}
             {{- if $objects.enabled }}
             - {name: LAZARET_OBJECT_MAX_BYTES, value: {{ mul $objects.maxMiB 1048576 | quote }}}
@@ -134,9 +143,9 @@ spec:
           secret: {secretName: {{ . | quote }}, defaultMode: 0440}
         {{- end }}
         - name: spool
-          # Each app can have 256 uploads and two objects there. The other 32 files are for links and postponed scans.
-          {{- $eachApp := add (mul 256 .Values.limits.maxMiB) (mul (ternary 2 0 $objects.enabled) $objects.maxMiB) }}
-          emptyDir: {sizeLimit: {{ add (mul $eachApp .Values.api.apps) (mul 32 .Values.limits.maxMiB) }}Mi}
+          # Each app can have 256 uploads and two objects there. The other 32 files are for links, copies, pictures and postponed scans.
+          {{- $eachApp := add (mul 256 $largest) (mul (ternary 2 0 $objects.enabled) $objects.maxMiB) }}
+          emptyDir: {sizeLimit: {{ add (mul $eachApp .Values.api.apps) (mul 32 $largest) }}Mi}
         {{- with $objects.claim }}
         - name: store
           # Read-only here too, or the kubelet would give the app's files to this pod's group.

@@ -5,5 +5,5 @@
             limits:
               cpu: 1
               # It holds one download in memory, and writes no file.
-              memory: {{ add 256 (mul 4 .Values.limits.maxMiB) }}Mi
+              memory: {{ add 256 (mul 4 (include "lazaret.largestMiB" .)) }}Mi
 {{- end }}

@@ -7,6 +7,9 @@
 {{- if and (gt (int .Values.api.replicas) 1) (not .Values.database.postgresSecret) }}
   {{- fail "api.replicas above 1 needs PostgreSQL: set database.postgresSecret" }}
 {{- end }}
+{{- if lt (int (include "lazaret.largestMiB" .)) (int .Values.limits.maxMiB) }}
+  {{- fail "limits.maxPolicyMiB must be 0, or at least limits.maxMiB" }}
+{{- end }}
 {{- if and .Values.clamd.signatures.mirror .Values.clamd.signatures.volume }}
   {{- fail "set clamd.signatures.mirror or clamd.signatures.volume, and not both" }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- $values := .Values.inspect }}
-{{- /* The file, and a second view of it. */}}
-{{- $scratchMiB := add 16 (mul 4 .Values.limits.maxMiB) }}
+{{- $largest := include "lazaret.largestMiB" . }}
+{{- /* The file, and the rewritings of it that lead to a disarmed copy. */}}
+{{- $scratchMiB := add 16 (mul 4 $largest) }}
 {{- /* With several CPUs, there is room for one more tool, such as one that is asked for its version. */}}
 {{- $tools := add $values.cpus (min 1 (sub $values.cpus 1)) }}
 {{ include "lazaret.checker" (list . "inspect" "checker") }}
@@ -10,9 +11,9 @@
             requests: {{- toYaml $values.requests | nindent 14 }}
             limits:
               cpu: {{ $values.cpus | int }}
-              # Every tool at its own limit, the volume, the download, and the supervisor with gVisor's
-              # kernel. Otherwise one file could have the whole container killed, and go unreported.
-              memory: {{ add (mul 512 $tools) $scratchMiB .Values.limits.maxMiB 384 }}Mi
+              # Every tool at its own limit, the volume, the download and its rewritings, and the supervisor with
+              # gVisor's kernel. Otherwise one file could have the whole container killed, and go unreported.
+              memory: {{ add (mul 512 $tools) $scratchMiB (mul 10 $largest) 384 }}Mi
           volumeMounts:
             - {name: scratch, mountPath: /scratch}
       volumes:

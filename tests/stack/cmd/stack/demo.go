@@ -28,6 +28,10 @@ func demo(ctx context.Context) (err error) {
 		}
 	}()
 	fmt.Println("Starting a throw-away clamd, API and supervisor. clamd has TEST SIGNATURES, which find only EICAR.")
+	disarming, err := s.AddApp("disarming", "disarm = true")
+	if err != nil {
+		return err
+	}
 	api, err := start(ctx, s, "")
 	if err != nil {
 		return err
@@ -56,7 +60,23 @@ func demo(ctx context.Context) (err error) {
 			}
 		}
 	}
-	fmt.Println("\nOnly the approved file is served, byte for byte. To try your own: make up.")
+	if err := disarm(ctx, api.As(disarming), active); err != nil {
+		return err
+	}
+	fmt.Println("\nOnly approved files are served, byte for byte. To try your own: make up.")
+	return nil
+}
+
+func disarm(ctx context.Context, app stack.Client, active []byte) error {
+	fmt.Println("\nUploading samples/script.pdf again, for an app whose policy has disarm")
+	proposal, err := app.Check(ctx, "demo", active)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("  copy       %s\n  %-9s  %s\n", proposal.SHA256, proposal.State, proposal.Message)
+	if proposal.State != "checked" || proposal.Original.SHA256 == "" {
+		return errors.New("samples/script.pdf should have a checked copy")
+	}
 	return nil
 }
 

@@ -132,6 +132,11 @@ func startLocal(ctx context.Context, s *stack.Stack) error {
 	if err != nil {
 		return err
 	}
+	for _, name := range []string{"ALLOW", "DISARM", "AUTO_APPROVE", "MAX_BYTES", "MAX_PAGES", "PICTURES"} {
+		if value := os.Getenv("LAZARET_" + name); value != "" {
+			s.APIEnv = append(s.APIEnv, "LAZARET_"+name+"="+value)
+		}
+	}
 	api, err := start(ctx, s, signatures)
 	if err != nil {
 		return err
