@@ -90,7 +90,7 @@ func moveAnInstallation(t *testing.T, bucketEnv []string) {
 	testkit.Must(t, err)
 	approved, leased := s.propose(t, "approved", file), s.propose(t, "leased", goodPDF)
 	first, _ := checker.lease(t.Context(), 0)
-	testkit.Must(t, checker.report(t.Context(), first, "result", passedFacts))
+	testkit.Must(t, checker.attach(t.Context(), first, passedFacts+`,"pictures":[{"width":1,"height":1}]`, []byte("rgb")))
 	_, err = s.api.Approve(t.Context(), approved)
 	testkit.Must(t, err)
 	second, _ := checker.lease(t.Context(), 0)
@@ -117,6 +117,8 @@ func moveAnInstallation(t *testing.T, bucketEnv []string) {
 	if served, err := s.api.Accepted(t.Context(), approved.ID); err != nil || !bytes.Equal(served, file) || list() != before {
 		t.Errorf("%v: %s", err, list())
 	}
+	_, err = s.api.Picture(t.Context(), approved.ID, 1)
+	testkit.Must(t, err)
 	checker.client = stack.Client{URL: s.api.CheckingURL}
 	testkit.Must(t, checker.report(t.Context(), second, "result", passedFacts))
 	s.expect(t, leased, "0s", "checked")

@@ -51,7 +51,7 @@ func TestDeepFiveHundredUploadsToABucketWhileEveryPartIsKilled(t *testing.T) {
 
 func TestDeepAnInstallationMovesToPostgreSQLAndABucket(t *testing.T) {
 	env, count := realBucket(t)
-	if moveAnInstallation(t, env); count() != 2 {
-		t.Error(count(), " files are in the bucket")
+	if moveAnInstallation(t, env); count() != 3 { // Two files, and the pictures of one.
+		t.Error(count(), " objects are in the bucket")
 	}
 }

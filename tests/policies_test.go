@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"image/jpeg"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -107,31 +106,24 @@ func TestAHostileCopyFromACheckerIsNeverPublished(t *testing.T) {
 		"failed not_pdf":        []byte("<html><script>alert(1)</script>"),
 		"approved":              goodPDF, // The control.
 	}
-	proposals, leases := map[string]stack.Proposal{}, []standInLease{}
-	for want := range hostile {
+	proposals, copies := map[string]stack.Proposal{}, map[string][]byte{}
+	for want, content := range hostile {
 		proposals[want] = s.propose(t, want, testpdf.TaxLikeForm().Bytes())
+		copies[proposals[want].ID] = content
 	}
 	for range hostile { // Copies queue behind the originals.
 		lease, err := liar.lease(ctx, 5)
 		testkit.Must(t, err)
-		for want, proposal := range proposals {
-			if proposal.ID != lease.JobID || lease.SHA256 != proposal.SHA256 {
-				continue
-			}
-			leases = append(leases, lease)
-			body := fmt.Appendf(nil, `{"leaseId":%q,"attempt":1,"sha256":%q,"failureCode":"active_content","copy":{"sha256":%q,"size":%d,"removed":["XFA"]},`+
-				`"inspection":{"outcome":"refused","pages":2,"renderedPages":2,"encrypted":false,"activeContent":["XFA"]}}`+"\n%s",
-				lease.LeaseID, lease.SHA256, hexDigest(hostile[want]), len(hostile[want]), hostile[want])
-			_, err = liar.client.Call(ctx, liar.Token, "POST", "/checking/v1/jobs/"+lease.JobID+"/result", http.Header{"Content-Type": {"application/vnd.lazaret.result"}}, body)
-			testkit.Must(t, err)
-		}
-	}
-	if len(leases) != len(hostile) {
-		t.Fatalf("it sent %d copies", len(leases))
+		content := copies[lease.JobID]
+		testkit.Must(t, liar.attach(ctx, lease, fmt.Sprintf(`"failureCode":"active_content","copy":{"sha256":%q,"size":%d,"removed":["XFA"]},`+
+			`"inspection":{"outcome":"refused","pages":2,"renderedPages":2,"encrypted":false,"activeContent":["XFA"]}`, hexDigest(content), len(content)), content))
 	}
 	s.once(t, "honest", nil, lazaret, "supervise")
 	for want, proposal := range proposals {
 		s.expect(t, proposal, "30s", want)
+		if got, err := s.api.Get(ctx, proposal.ID, "0s"); err != nil || got.SHA256 != hexDigest(hostile[want]) {
+			t.Errorf("the verdict is not the copy's: %+v, %v", got, err)
+		}
 		if _, err := s.api.Accepted(ctx, proposal.ID); (err == nil) != (want == "approved") {
 			t.Errorf("%s: %v", want, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
@@ -46,6 +47,13 @@ func (c standInChecker) lease(ctx context.Context, seconds int) (lease standInLe
 func (c standInChecker) report(ctx context.Context, lease standInLease, call, rest string) error {
 	_, err := c.client.Call(ctx, c.Token, "POST", "/checking/v1/jobs/"+lease.JobID+"/"+call, nil,
 		fmt.Appendf(nil, `{"leaseId":%q,"attempt":%d,"sha256":%q,%s}`, lease.LeaseID, lease.Attempt, lease.SHA256, rest))
+	return err
+}
+
+// attach reports a result that bytes follow.
+func (c standInChecker) attach(ctx context.Context, lease standInLease, rest string, attached []byte) error {
+	_, err := c.client.Call(ctx, c.Token, "POST", "/checking/v1/jobs/"+lease.JobID+"/result", http.Header{"Content-Type": {"application/vnd.lazaret.result"}},
+		fmt.Appendf(nil, `{"leaseId":%q,"attempt":%d,"sha256":%q,%s}`+"\n%s", lease.LeaseID, lease.Attempt, lease.SHA256, rest, attached))
 	return err
 }
 

@@ -19,13 +19,13 @@ func TestTheClientMakesEveryCallAboutProposals(t *testing.T) {
 	listener := httptest.NewServer(w.Public)
 	defer listener.Close()
 	ctx, proposals := t.Context(), client.Proposals{URL: listener.URL, SubmitToken: submit, ReviewToken: review}
-	refusal := func(err error, want string) *client.Error {
+	refusal := func(err error, want string) client.Error {
 		t.Helper()
 		got, ok := errors.AsType[*client.Error](err)
 		if !ok || got.Code != want {
 			t.Fatalf("got %v, want %s", err, want)
 		}
-		return got
+		return *got
 	}
 	claim := client.Claim{Subject: "a&b é", Proposer: "ann", Key: "key", Origin: "inbox", CallbackPath: "/hook?a=1", Wait: 30 * time.Second}
 	_, err := proposals.Propose(ctx, claim, strings.NewReader("original"))

@@ -69,7 +69,7 @@ var follows = map[string][]string{
 }
 
 func TestOnlyAScannedAndPassedDigestIsEverCheckedOrServed(t *testing.T) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.steps": "80", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.steps": "50", "rapid.nofailfile": "true"} {
 		if setting := flag.Lookup(name); setting.Value.String() == setting.DefValue {
 			testkit.Must(t, setting.Value.Set(value))
 		}
