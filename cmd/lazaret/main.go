@@ -20,6 +20,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/supervisor"
 	"github.com/lazaret-sandbox/lazaret/tools/pdf"
+	"github.com/lazaret-sandbox/lazaret/tools/sbom"
 	"github.com/lazaret-sandbox/lazaret/tools/untar"
 	"golang.org/x/sys/unix"
 )
@@ -80,6 +81,9 @@ func main() { os.Exit(int(lazaret(os.Args[1:]))) }
 func lazaret(args []string) exitCode {
 	if slices.Index(args, untar.Command) == 0 { // The source role runs this, in a sandbox.
 		return exitCode(untar.Main(args[1:]))
+	}
+	if slices.Index(args, sbom.ExamineCommand) == 0 { // It runs this in a sandbox too.
+		return exitCode(sbom.ExamineMain(args[1:]))
 	}
 	var taken bootstrap
 	if slices.Index(args, "supervise") == 0 {

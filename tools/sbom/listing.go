@@ -1,13 +1,18 @@
 package sbom
 
 import (
+	"bytes"
 	"cmp"
-	"io/fs"
-	"path/filepath"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
 	"slices"
-	"strings"
 
+	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/tools"
+	"github.com/lazaret-sandbox/lazaret/tools/untar"
 )
 
 // A Listing is what an archive's manifests name. All of its text is the archive's own.
@@ -21,36 +26,31 @@ type Listing struct {
 // A Package is named by one manifest.
 type Package struct{ Name, Version, Type, PURL, Manifest string }
 
-// listing goes by the tree, so that no path of Syft's is ever opened.
-func (f *findings) listing(tree string) (Listing, error) {
-	listing, places := Listing{Packages: f.packages, version: f.version}, map[string]int{}
-	err := filepath.WalkDir(tree, func(onDisk string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		path := string([]rune(strings.TrimPrefix(onDisk, tree+"/"))) // As in JSON, if it is not UTF-8.
-		if entry.Name() == "go.mod" {
-			f.note(path, Parsed, "") // Syft says nothing of one that requires nothing.
-		}
-		manifest, found := f.manifests[path]
-		place, taken := places[path]
-		switch {
-		case f.tooMany():
-			return errTooMany
-		case taken:
-			listing.Manifests[place].Status, listing.Manifests[place].Detail = Broken, "two paths that are not UTF-8 look the same: rename one"
-		case found:
-			err = manifest.examine(onDisk)
-			places[path], listing.Manifests = len(listing.Manifests), append(listing.Manifests, manifest)
-		}
-		return err
-	})
-	if err == nil && len(places) < len(f.manifests) {
+// examine completes what Syft found. A sandboxed step reads the files, so that this process opens none.
+func (s *Scanner) examine(ctx context.Context, dir *sandbox.Directory, found *findings) (Listing, error) {
+	request, err := json.Marshal(slices.Collect(maps.Keys(found.manifests)))
+	if err != nil {
+		return Listing{}, err
+	}
+	listing := Listing{Packages: found.packages, version: found.version}
+	var unreadable error
+	_, err = tools.Run(ctx, tools.Call{Tool: ExamineCommand, Program: s.examiner, Codes: []int{0}, Command: sandbox.Command{
+		Args: []string{ExamineCommand, untar.Tree}, Dir: dir, Stdin: bytes.NewReader(request),
+		Stdout: func(untrusted io.Reader) { listing.Manifests, unreadable = found.readExamined(untrusted) },
+	}})
+	switch {
+	case err != nil:
+		return Listing{}, err
+	case errors.Is(unreadable, errTooMany):
+		return Listing{}, errTooMany
+	case unreadable != nil:
+		return Listing{}, &Failure{Code: string(tools.Crashed), Detail: "examine gave output that could not be read", Abnormal: true}
+	case len(listing.Manifests) < len(found.manifests):
 		return Listing{}, &Failure{Code: string(tools.Crashed), Detail: "syft named a file that is not there", Abnormal: true}
 	}
 	slices.SortFunc(listing.Packages, func(a, b Package) int {
 		return cmp.Or(cmp.Compare(a.Manifest, b.Manifest), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Version, b.Version), cmp.Compare(a.PURL, b.PURL))
 	})
 	listing.Packages = slices.Compact(listing.Packages)
-	return listing, err
+	return listing, nil
 }

@@ -1,13 +1,6 @@
 package sbom
 
 import (
-	"bufio"
-	"bytes"
-	"crypto/sha256"
-	"errors"
-	"fmt"
-	"io"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -37,50 +30,36 @@ type Manifest struct {
 	Detail string
 }
 
-// examine hashes the file, and looks on the way for what Syft passes over in silence
-// or has no clear words for. It only compares the starts of lines.
-func (m *Manifest) examine(onDisk string) error {
-	file, err := os.Open(onDisk)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	sum, name, blank := sha256.New(), path.Base(m.Path), true
-	lines := bufio.NewReader(io.TeeReader(file, sum))
-	mark := func(status Status, detail string) {
-		if status.worseThan(m.Status) {
-			m.Status, m.Detail = status, detail
-		}
-	}
-	if start, _ := lines.Peek(3); m.Status != Parsed && (string(start) == "\uFEFF" || bytes.HasPrefix(start, []byte{0xff, 0xfe}) || bytes.HasPrefix(start, []byte{0xfe, 0xff})) {
-		m.Status, m.Detail = Broken, "it begins with a byte-order mark: save it as UTF-8 without one"
-	}
-	for continues := false; ; {
-		line, more, err := lines.ReadLine()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
-		}
-		starts := func(text string) bool { return !continues && bytes.HasPrefix(bytes.TrimSpace(line), []byte(text)) }
-		switch {
-		case starts("<<<<<<< "):
-			m.Status, m.Detail = Broken, "it has the markers of a merge conflict"
-		case name == "package-lock.json" && starts(`"lockfileVersion": 1,`):
-			mark(Partial, "Syft leaves out the nested dependencies of lockfileVersion 1")
-		case strings.HasSuffix(name, ".txt") && starts("-e"):
-			mark(Partial, "Syft leaves out an editable requirement")
-		}
-		isComment := (continues || starts("#")) && !bytes.ContainsRune(line, '\r')
-		blank, continues = blank && (isComment || (!more && len(bytes.TrimSpace(line)) == 0)), more
-	}
-	if name == "setup.py" {
-		mark(Partial, "Syft takes only exact versions from a program")
-	}
-	// Syft says the same of junk as of a file that is rightly empty, so only this tells them apart.
-	if blank && !strings.HasSuffix(name, ".json") {
+// traits are what Syft passes over in silence, or has no clear words for.
+// They hold no text, so the step that reads the files cannot put words in a snapshot.
+type traits struct {
+	ByteOrderMark, MergeConflict, LockfileVersion1, Editable bool
+	// Blank means that the file has only comments and empty lines.
+	Blank bool
+	// Ambiguous means that another file's path looks the same in JSON.
+	Ambiguous bool
+}
+
+// judge corrects what Syft said of the manifest. The first case that applies wins.
+func (m *Manifest) judge(has traits) {
+	name := path.Base(m.Path)
+	switch {
+	case has.Ambiguous:
+		m.Status, m.Detail = Broken, "two paths that are not UTF-8 look the same: rename one"
+	case has.Blank && !strings.HasSuffix(name, ".json"):
+		// Syft says the same of junk as of a file that is rightly empty, so only this tells them apart.
 		m.Status, m.Detail = Parsed, ""
+	case has.MergeConflict:
+		m.Status, m.Detail = Broken, "it has the markers of a merge conflict"
+	case m.Status != Parsed:
+		if has.ByteOrderMark {
+			m.Status, m.Detail = Broken, "it begins with a byte-order mark: save it as UTF-8 without one"
+		}
+	case has.LockfileVersion1:
+		m.Status, m.Detail = Partial, "Syft leaves out the nested dependencies of lockfileVersion 1"
+	case has.Editable:
+		m.Status, m.Detail = Partial, "Syft leaves out an editable requirement"
+	case name == "setup.py":
+		m.Status, m.Detail = Partial, "Syft takes only exact versions from a program"
 	}
-	m.SHA256 = fmt.Sprintf("%x", sum.Sum(nil))
-	return nil
 }

@@ -1,5 +1,6 @@
 // Package sbom lists the packages of a source archive. It unpacks the archive in one
-// sandbox, and has Syft read the result, which it cannot change, in another.
+// sandbox, and has Syft read the result, which it cannot change, in another. A third hashes the
+// manifests, so the calling process never reads a file of the archive.
 package sbom
 
 import (
@@ -51,13 +52,14 @@ const (
 type Scanner struct {
 	tools.Provenance
 	// Layout is that of the forge's archives. It is [untar.Prefixed] unless it is set.
-	Layout      untar.Layout
-	volume      string
-	untar, syft *sandbox.Program
+	Layout                untar.Layout
+	volume                string
+	untar, syft, examiner *sandbox.Program
 }
 
-// New empties volume of what a killed scanner left. It fails unless both programs work.
-// The running program must pass its arguments to [untar.Main] when the first is [untar.Command].
+// New empties volume of what a killed scanner left. It fails unless every step works.
+// The running program must pass its arguments to [untar.Main] when the first is [untar.Command],
+// and to [ExamineMain] when it is [ExamineCommand].
 func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Scanner, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -76,6 +78,10 @@ func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Scanner, er
 		return nil, err
 	}
 	if s.syft, err = prepare("syft", "syft"); err != nil {
+		return nil, err
+	}
+	// This step needs what Syft does: to walk and read the tree, and not to change it.
+	if s.examiner, err = prepare("syft", self); err != nil {
 		return nil, err
 	}
 
@@ -140,7 +146,7 @@ func checkRoom(dir *sandbox.Directory) error {
 }
 
 func (s *Scanner) scanIn(ctx context.Context, dir *sandbox.Directory, revision string, fill func(io.Writer) error) (_ Listing, err error) {
-	// It has no name, so that neither program can reach it.
+	// It has no name, so that no program can reach it.
 	archive, err := os.CreateTemp(dir.Path(), "")
 	if err != nil {
 		return Listing{}, &tools.HostFault{Err: err}

@@ -51,7 +51,7 @@ func (s *Scanner) list(ctx context.Context, dir *sandbox.Directory) (Listing, er
 	case unreadable != nil:
 		return Listing{}, &Failure{Code: string(tools.Crashed), Detail: "syft gave output that could not be read", Abnormal: true}
 	}
-	return found.listing(dir.Path() + "/" + untar.Tree)
+	return s.examine(ctx, dir, &found)
 }
 
 // findings are what Syft claims.

@@ -3,11 +3,8 @@ package sbom
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
-
-	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 )
 
 const example = `{"artifacts": [{"name": "a", "version": "1", "cpes": [{}], "locations": [{"path": "/go.mod"},
@@ -51,18 +48,6 @@ func TestTheBoundsOfAListing(t *testing.T) {
 	found, err := readSyft(strings.NewReader(strings.Replace(example, `"1"`, `"`+strings.Repeat("1", maxFieldBytes+1)+`"`, 1)))
 	if err != nil || found.manifests["go.mod"].Status != Broken {
 		t.Errorf("a long version: %+v, %v", found.manifests, err)
-	}
-}
-
-func TestFilesThatSyftDoesNotNameCountTowardsTheBounds(t *testing.T) {
-	tree := t.TempDir()
-	deep := tree + strings.Repeat("/"+strings.Repeat("&", 250), 8)
-	for i := range 1500 {
-		dir := fmt.Sprint(deep, "/", i)
-		testkit.Must(t, errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(dir+"/go.mod", nil, 0o600)))
-	}
-	if _, err := (&findings{manifests: map[string]Manifest{}}).listing(tree); !errors.Is(err, errTooMany) {
-		t.Error(err)
 	}
 }
 
