@@ -36,24 +36,20 @@ const (
 	BlankLaunchKey = 0x6b657931_6b657930
 )
 
-// constants have the same values on amd64 and arm64.
-var constants = map[string]uint64{
-	"SELF":               BlankSelf,
-	"ARCH_SET_FS":        0x1002,
-	"FUTEX_WAIT_PRIVATE": 128,
-	"FUTEX_WAKE_PRIVATE": 129,
-	"F_GETFD":            unix.F_GETFD,
-	"F_GETFL":            unix.F_GETFL,
-	"F_SETFD":            unix.F_SETFD,
-	"O_ACCMODE":          unix.O_ACCMODE,
-	"O_CREAT":            unix.O_CREAT,
-	"O_PATH":             unix.O_PATH,
-	"O_RDONLY":           unix.O_RDONLY,
-	"O_RDWR":             unix.O_RDWR,
-	"O_TRUNC":            unix.O_TRUNC,
-	"O_WRONLY":           unix.O_WRONLY,
-	"PROT_EXEC":          unix.PROT_EXEC,
-	"TCGETS":             unix.TCGETS,
+// Constants are the names that a condition can use. Each has the same value on amd64 and arm64.
+var Constants = map[string]uint64{
+	"SELF": BlankSelf, "ARCH_SET_FS": 0x1002, "PROT_READ": unix.PROT_READ, "PROT_WRITE": unix.PROT_WRITE, "PROT_EXEC": unix.PROT_EXEC,
+	"O_ACCMODE": unix.O_ACCMODE, "O_RDONLY": unix.O_RDONLY, "O_WRONLY": unix.O_WRONLY, "O_RDWR": unix.O_RDWR, "O_CREAT": unix.O_CREAT, "O_EXCL": unix.O_EXCL,
+	"O_TRUNC": unix.O_TRUNC, "O_APPEND": unix.O_APPEND, "O_NONBLOCK": unix.O_NONBLOCK, "O_ASYNC": unix.O_ASYNC, "O_CLOEXEC": unix.O_CLOEXEC, "O_PATH": unix.O_PATH,
+	"F_DUPFD": unix.F_DUPFD, "F_GETFD": unix.F_GETFD, "F_SETFD": unix.F_SETFD, "F_GETFL": unix.F_GETFL, "F_SETFL": unix.F_SETFL, "F_GETLK": unix.F_GETLK,
+	"F_SETLK": unix.F_SETLK, "F_SETLKW": unix.F_SETLKW, "F_SETOWN": unix.F_SETOWN, "F_DUPFD_CLOEXEC": unix.F_DUPFD_CLOEXEC,
+	"TCGETS": unix.TCGETS, "TIOCGWINSZ": unix.TIOCGWINSZ, "TIOCSTI": unix.TIOCSTI, "FIONREAD": unix.TIOCINQ, "FIONCLEX": 0x5450, "FIOCLEX": 0x5451,
+	"FUTEX_WAIT": 0, "FUTEX_WAKE": 1, "FUTEX_WAIT_BITSET": 9, "FUTEX_PRIVATE_FLAG": 128, "FUTEX_CLOCK_REALTIME": 256, "FUTEX_CMD_MASK": 0xfffffe7f,
+	"FUTEX_WAIT_PRIVATE": 128, "FUTEX_WAKE_PRIVATE": 129, "AF_UNIX": unix.AF_UNIX, "AF_INET": unix.AF_INET, "AF_INET6": unix.AF_INET6, "AF_NETLINK": unix.AF_NETLINK,
+	"CLONE_VM": unix.CLONE_VM, "CLONE_VFORK": unix.CLONE_VFORK, "CLONE_THREAD": unix.CLONE_THREAD, "CLONE_PARENT": unix.CLONE_PARENT,
+	"CLONE_UNTRACED": unix.CLONE_UNTRACED, "CLONE_NEWNS": unix.CLONE_NEWNS, "CLONE_NEWUSER": unix.CLONE_NEWUSER, "CLONE_NEWPID": unix.CLONE_NEWPID,
+	"CLONE_NEWNET": unix.CLONE_NEWNET, "CLONE_ANY_NAMESPACE": 0x7e020080, "PR_SET_PDEATHSIG": unix.PR_SET_PDEATHSIG, "PR_SET_NAME": unix.PR_SET_NAME,
+	"PR_GET_NAME": unix.PR_GET_NAME, "PR_CAPBSET_READ": unix.PR_CAPBSET_READ, "PR_SET_VMA": unix.PR_SET_VMA,
 }
 
 var conditionSyntax = regexp.MustCompile(`^arg([0-5]) *(?:&([\w |]+))?==([\w |]+)$`)
@@ -94,7 +90,7 @@ func evaluate(expression string) (uint64, error) {
 	var result uint64
 	for term := range strings.SplitSeq(expression, "|") {
 		term = strings.TrimSpace(term)
-		value, known := constants[term]
+		value, known := Constants[term]
 		if !known {
 			var err error
 			if value, err = strconv.ParseUint(term, 0, 64); err != nil {

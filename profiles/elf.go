@@ -37,8 +37,21 @@ func readBinary(path string) (*binary, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return parseBinary(path, file)
+	parsed, err := parseBinary(path, file)
+	if start := make([]byte, 256); err != nil { // The kernel reads that much of a script.
+		count, _ := file.ReadAt(start, 0)
+		line, _, _ := strings.Cut(string(start[:count]), "\n")
+		if words := strings.Fields(strings.TrimPrefix(line, "#!")); strings.HasPrefix(line, "#!") && len(words) > 0 && filepath.IsAbs(words[0]) {
+			return nil, interpretedBy(filepath.Clean(words[0]))
+		}
+	}
+	return parsed, err
 }
+
+// interpretedBy is the error for a script.
+type interpretedBy string
+
+func (i interpretedBy) Error() string { return "it is a script for " + string(i) }
 
 // parseBinary reads only what the loader does. debug/elf would read each library's
 // symbol names too, which takes longer than checking a small PDF.

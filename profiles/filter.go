@@ -27,7 +27,7 @@ var launchRule = SyscallRule{
 var WriteRules = []SyscallRule{openFor("O_WRONLY"), openFor("O_RDWR")}
 
 func openFor(mode string) SyscallRule {
-	when := Condition{Arg: 2, Mask: unix.O_ACCMODE | unix.O_PATH, Value: constants[mode], text: "arg2 & O_ACCMODE|O_PATH == " + mode}
+	when := Condition{Arg: 2, Mask: unix.O_ACCMODE | unix.O_PATH, Value: Constants[mode], text: "arg2 & O_ACCMODE|O_PATH == " + mode}
 	return SyscallRule{Names: []Syscall{"openat"}, When: []Condition{when}, Reason: Reason{Why: "Open to write; the file wall decides what"}}
 }
 
@@ -106,6 +106,9 @@ func (p *Profile) compile(arch Arch, traced []Syscall, forbidden uint32) ([]unix
 		return nil, err
 	}
 	tail, err := p.unmatched(arch, forbidden)
+	if p.IsTree() {
+		program = append(keepInTree(arch), program...)
+	}
 	return divert(program, unix.SECCOMP_RET_USER_NOTIF, tail...), err
 }
 

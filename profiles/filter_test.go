@@ -99,6 +99,8 @@ var traced = []Syscall{"openat", "mkdirat"}
 func TestTheFilterIsTheProfile(t *testing.T) {
 	const x32Bit = 0x40000000
 	texts := []string{"extends = 'base'\n[[syscalls]]\nnames = ['openat', 'execve', 'futex', 'getuid']\n[[declined]]\nnames = ['socket', 'tgkill']"}
+	trees := []string{"extends = 'base'\nthreads.max = 1\nprocesses.max = 1", "extends = 'base'\n[[syscalls]]\nnames = ['clone', 'clone3', 'setsid', 'setpgid']"}
+	texts = append(texts, trees...)
 	for _, name := range Names() {
 		texts = append(texts, "extends = '"+name+"'")
 	}
@@ -124,8 +126,13 @@ func TestTheFilterIsTheProfile(t *testing.T) {
 				})
 				declined := (number > 450 && number < 1024) ||
 					slices.ContainsFunc(profile.Declined, func(rule DeclinedRule) bool { return slices.Contains(rule.Names, Syscall(name)) })
-				for _, args := range edgeArguments(rules) {
-					expect(seccompData{Number: number, Arch: audit, Args: args}, intended(rules, declined, args))
+				for _, args := range append(edgeArguments(rules), [6]uint64{unix.CLONE_UNTRACED}) {
+					want := intended(rules, declined, args)
+					leaves := slices.Contains([]string{"clone3", "setsid", "setpgid"}, name) || (name == "clone" && args[0]&unix.CLONE_UNTRACED != 0)
+					if leaves && slices.Contains(trees, text) {
+						want = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
+					}
+					expect(seccompData{Number: number, Arch: audit, Args: args}, want)
 				}
 				for _, foreign := range []seccompData{
 					{Number: number, Arch: unix.AUDIT_ARCH_I386},

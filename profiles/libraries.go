@@ -12,18 +12,26 @@ import (
 	"sync"
 )
 
-// codeGrants lists a program, its loader and its libraries. It searches as
-// glibc's loader does, but runs nothing: the program is not trusted.
-func codeGrants(executable string) ([]Grant, error) {
+const whyProgram = "The program"
+
+// CodeGrants lists a program or a library, its loader and its libraries, and for a script its interpreter's.
+// It searches as glibc's loader does, but runs nothing: the program is not trusted.
+func CodeGrants(executable string) ([]Grant, error) {
+	grants := []Grant{{executable, Execute, whyProgram}}
 	program, err := readBinary(executable)
+	if script, isScript := errors.AsType[interpretedBy](err); isScript {
+		grants = append(grants, Grant{string(script), Execute, whyProgram})
+		if executable, err = filepath.EvalSymlinks(string(script)); err == nil {
+			program, err = readBinary(executable)
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is no ELF program (for a script, run its interpreter): %w", executable, err)
+		return nil, fmt.Errorf("%s is no ELF program, nor a script for one: %w", grants[0].Path, err)
 	}
 	cache, err := loaderCache()
 	if err != nil {
 		return nil, err
 	}
-	grants := []Grant{{executable, Execute, "The program"}}
 	if program.interpreter != "" {
 		if len(program.loadable([]string{program.interpreter})) == 0 {
 			return nil, fmt.Errorf("%s needs the loader %q, which was not found", executable, program.interpreter)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -16,17 +17,19 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-//go:embed *.toml
+//go:embed *.toml grants/*.toml
 var builtIn embed.FS
 
 const (
 	extension    = ".toml"
 	maxFileBytes = 256 << 10
+	// maxAncestors also ends a cycle.
+	maxAncestors = 8
 )
 
 // Names lists the built-in profiles.
 func Names() []string {
-	names, _ := fs.Glob(builtIn, "*") // Fails only on a bad pattern.
+	names, _ := fs.Glob(builtIn, "*"+extension) // Fails only on a bad pattern.
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(name, extension)
 	}
@@ -36,7 +39,9 @@ func Names() []string {
 // Load reads a file if its argument holds a slash or a dot, and a built-in
 // profile otherwise. So no file in the working directory can stand in for a
 // built-in profile.
-func Load(nameOrFile string) (*Profile, error) {
+func Load(nameOrFile string) (*Profile, error) { return loadAt(nameOrFile, 0) }
+
+func loadAt(nameOrFile string, depth int) (*Profile, error) {
 	if !strings.ContainsAny(nameOrFile, "./") {
 		return loadBuiltIn(nameOrFile)
 	}
@@ -52,7 +57,7 @@ func Load(nameOrFile string) (*Profile, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s: a profile is at most %d KiB", nameOrFile, maxFileBytes>>10)
 	}
-	return Parse(nameOrFile, text)
+	return parseAt(nameOrFile, text, depth)
 }
 
 func loadBuiltIn(name string) (*Profile, error) {
@@ -68,16 +73,23 @@ var base func() (*Profile, error)
 
 func init() { base = sync.OnceValues(func() (*Profile, error) { return loadBuiltIn("base") }) }
 
-// loadParent gives a profile that may be shared, and so must not be changed.
-func loadParent(name string) (*Profile, error) {
-	if name == "base" {
+// loadParent gives a profile that may be shared, and so must not be changed. A file's path is relative to the profile that names it.
+func (p *Profile) loadParent(depth int) (*Profile, error) {
+	switch name := p.Extends; {
+	case name == "base":
 		return base()
+	case depth == maxAncestors:
+		return nil, fmt.Errorf("more than %d profiles extend one another, or one extends itself", maxAncestors)
+	case strings.ContainsAny(name, "./") && !filepath.IsAbs(name):
+		return loadAt(filepath.Dir(p.Name)+"/"+name, depth+1)
 	}
-	return loadBuiltIn(name)
+	return loadAt(p.Extends, depth+1)
 }
 
 // Parse reads the text of a profile, and adds the rules of the one it extends.
-func Parse(name string, text []byte) (*Profile, error) {
+func Parse(name string, text []byte) (*Profile, error) { return parseAt(name, text, 0) }
+
+func parseAt(name string, text []byte, depth int) (*Profile, error) {
 	profile := &Profile{Name: name}
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(profile); err != nil {
@@ -86,25 +98,39 @@ func Parse(name string, text []byte) (*Profile, error) {
 	if err := toml.Unmarshal(text, new(spelling)); err != nil {
 		return nil, withLine(name, err)
 	}
+	parent, err := new(Profile), error(nil)
 	if profile.Extends != "" {
-		parent, err := loadParent(profile.Extends)
-		if err != nil {
+		if parent, err = profile.loadParent(depth); err != nil {
 			return nil, fmt.Errorf("%s: extends: %w", name, err)
 		}
-		profile.inherit(parent)
 	}
-	if err := profile.validate(); err != nil {
+	profile.inherit(parent)
+	if err := errors.Join(profile.addGrant("threads", parent.Threads.Max, profile.Threads.Max),
+		profile.addGrant("processes", parent.Processes.Max, profile.Processes.Max), profile.validate()); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return profile, nil
 }
 
+// addGrant adds the rules that come with a table such as [threads], unless the parent has brought them.
+func (p *Profile) addGrant(table string, inherited, own uint32) error {
+	if own == 0 || inherited > 0 {
+		return nil
+	}
+	var grant Profile
+	text, err := builtIn.ReadFile("grants/" + table + extension)
+	err = errors.Join(err, toml.Unmarshal(text, &grant))
+	p.Syscalls, p.Declined = append(p.Syscalls, grant.Syscalls...), append(p.Declined, grant.Declined...)
+	return err
+}
+
 // spelling checks a profile's words in a pass of its own: the decoder knows their
 // lines, but consults no type that is a string.
 type spelling struct {
-	Paths    []struct{ Read []checked[Path] }
-	Declined []struct{ Names []checked[Syscall] }
-	Syscalls []struct {
+	Paths     []struct{ Read []checked[Path] }
+	Processes struct{ Execute []checked[Path] }
+	Declined  []struct{ Names []checked[Syscall] }
+	Syscalls  []struct {
 		Names []checked[Syscall]
 		Arch  checked[Arch]
 		Errno checked[Errno]
@@ -142,7 +168,13 @@ func (p *Profile) inherit(parent *Profile) {
 		return slices.ContainsFunc(p.Env, func(own Variable) bool { return own.Name == old.Name })
 	})
 	p.Program = cmp.Or(p.Program, parent.Program)
-	p.Scratch = cmp.Or(p.Scratch, parent.Scratch)
+	own, old := p.Scratch, parent.Scratch
+	p.Scratch = cmp.Or(Scratch{Writable: own.Writable, Why: own.Why}, old)
+	p.Scratch.MaxMiB, p.Scratch.MaxFiles = cmp.Or(own.MaxMiB, old.MaxMiB), cmp.Or(own.MaxFiles, old.MaxFiles)
+	p.Threads = Limit{cmp.Or(p.Threads.Max, parent.Threads.Max), cmp.Or(p.Threads.Why, parent.Threads.Why)}
+	p.Processes = Processes{
+		cmp.Or(p.Processes.Max, parent.Processes.Max), slices.Concat(parent.Processes.Execute, p.Processes.Execute), cmp.Or(p.Processes.Why, parent.Processes.Why),
+	}
 	p.Env = append(kept, p.Env...)
 	p.Paths = slices.Concat(parent.Paths, p.Paths)
 	p.Syscalls = slices.Concat(parent.Syscalls, p.Syscalls)
@@ -154,6 +186,9 @@ func (p *Profile) validate() error {
 		if limit.Max == 0 {
 			return fmt.Errorf(`limits.%s needs a max above 0: set one, or add extends = "base"`, limit.Key)
 		}
+	}
+	if p.Processes.Max == 0 && len(p.Processes.Execute) > 0 {
+		return errors.New("processes.execute needs a max: with 1, the program can only replace itself")
 	}
 	for _, variable := range p.Env {
 		if variable.Name == "" || strings.Contains(variable.Name, "=") {

@@ -7,6 +7,7 @@
 package profiles
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 )
@@ -15,16 +16,19 @@ import (
 type Profile struct {
 	Name        string `toml:"-" json:"name"`
 	Description string `toml:"description" json:"description"`
-	// Extends names the built-in profile whose rules this one adds to.
+	// Extends names the built-in profile or the file whose rules this one adds to.
 	Extends string `toml:"extends" json:"extends,omitempty"`
 	// Program is the command that the profile was written for, if there is one.
-	Program  string         `toml:"program" json:"program,omitempty"`
-	Limits   Limits         `toml:"limits" json:"limits"`
-	Scratch  Scratch        `toml:"scratch" json:"scratch"`
-	Env      []Variable     `toml:"env" json:"env"`
-	Paths    []PathRule     `toml:"paths" json:"paths"`
-	Syscalls []SyscallRule  `toml:"syscalls" json:"syscalls"`
-	Declined []DeclinedRule `toml:"declined" json:"declined,omitempty"`
+	Program string  `toml:"program" json:"program,omitempty"`
+	Limits  Limits  `toml:"limits" json:"limits"`
+	Scratch Scratch `toml:"scratch" json:"scratch"`
+	// Threads bounds those that the program can have besides the first of each process.
+	Threads   Limit          `toml:"threads" json:"threads,omitzero"`
+	Processes Processes      `toml:"processes" json:"processes,omitzero"`
+	Env       []Variable     `toml:"env" json:"env"`
+	Paths     []PathRule     `toml:"paths" json:"paths"`
+	Syscalls  []SyscallRule  `toml:"syscalls" json:"syscalls"`
+	Declined  []DeclinedRule `toml:"declined" json:"declined,omitempty"`
 }
 
 // Limits bound one run. None can be left out or be unlimited.
@@ -72,8 +76,16 @@ func (l *Limits) ByKey() []KeyedLimit {
 
 // Scratch describes the working directory of a run.
 type Scratch struct {
-	Writable bool   `toml:"writable" json:"writable"`
+	Writable bool `toml:"writable" json:"writable"`
+	// MaxMiB and MaxFiles bound all that the program writes there. See [Profile.ScratchLimits].
+	MaxMiB   uint32 `toml:"max_mib" json:"maxMiB,omitempty"`
+	MaxFiles uint32 `toml:"max_files" json:"maxFiles,omitempty"`
 	Why      string `toml:"why" json:"why,omitempty"`
+}
+
+// ScratchLimits fills in the defaults. Files on a tmpfs are memory, so they get as much as the program itself.
+func (p *Profile) ScratchLimits() (bytes int64, files int) {
+	return int64(cmp.Or(uint64(p.Scratch.MaxMiB)<<20, p.Limits.MemoryBytes())), int(cmp.Or(p.Scratch.MaxFiles, 10_000))
 }
 
 // A Variable is one entry of the environment. Its value may hold $SCRATCH,
@@ -101,6 +113,9 @@ type Reason struct {
 // host's files have no part in it.
 func (p *Profile) Digest() string {
 	rules := fmt.Appendln(nil, "scratch", p.Scratch.Writable)
+	if bounds := [4]uint32{p.Scratch.MaxMiB, p.Scratch.MaxFiles, p.Threads.Max, p.Processes.Max}; bounds != [4]uint32{} {
+		rules = fmt.Appendf(rules, "bounds %d execute %q\n", bounds, p.Processes.Execute)
+	}
 	for _, limit := range p.Limits.ByKey() {
 		rules = fmt.Appendln(rules, limit.Key, limit.Max)
 	}

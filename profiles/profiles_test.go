@@ -2,6 +2,7 @@ package profiles
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,7 +48,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"extends = 'base'\n[[env]]\nname = 'A=B'":                       "cannot be the name",
 		"extends = 'base'\n[limits]\ncpu_seconds = { max = -1 }":        "test:3:",
 		"extends = 'base'\n[limits]\ncpu_seconds = { why = 'none' }":    "limits.cpu_seconds needs a max",
-		"extends = '../base'":                                           "no built-in profile",
+		"extends = '../base'":                                           "no such file",
 		"extends = 'base":                                               "test:1:",
 		"":                                                              "limits.address_space_mib needs a max",
 	} {
@@ -196,4 +197,27 @@ func FuzzParseBinary(f *testing.F) {
 			t.Errorf("made up %+v", b)
 		}
 	})
+}
+
+func TestAProfileCanExtendAFileBesideIt(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"parent.toml": "extends = 'base'\nthreads.max = 2\nprocesses = { max = 2, execute = ['/bin/a'] }\nscratch = { writable = true, max_mib = 3 }",
+		"child.toml":  "extends = 'parent.toml'\nprocesses.execute = ['/bin/b']\nscratch.max_files = 4",
+		"cycle.toml":  "extends = 'cycle.toml'",
+	} {
+		if err := os.WriteFile(dir+"/"+name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	child, err := Load(dir + "/child.toml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(child.Threads.Max, child.Processes, child.Scratch); got != "2 {2 [/bin/a /bin/b] } {true 3 4 }" {
+		t.Error(got)
+	}
+	if _, err := Load(dir + "/cycle.toml"); err == nil || !strings.Contains(err.Error(), "extends itself") {
+		t.Error("a cycle gives ", err)
+	}
 }

@@ -26,12 +26,17 @@ func (p Path) check() error {
 // Access is what a [Grant] lets a program do.
 type Access string
 
-// The kinds of access. No grant allows a change.
+// The kinds of access. No grant allows a change to a file.
 const (
 	Execute  Access = "execute"
 	ReadFile Access = "read"
 	ReadTree Access = "read-tree"
+	// Device is for reading and writing one of the [Devices].
+	Device Access = "device"
 )
+
+// Devices are the only ones that a profile can list. None of them holds anything.
+var Devices = []string{"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"}
 
 // A Grant is one file or directory of this host that a program may use.
 type Grant struct {
@@ -43,8 +48,10 @@ type Grant struct {
 // Resolved is a profile applied to one program on this host.
 type Resolved struct {
 	// Executable is the program's path, without symbolic links.
-	Executable string  `json:"executable"`
-	Grants     []Grant `json:"grants"`
+	Executable string `json:"executable"`
+	// Executables are those that the program and its children may execute, with their interpreters.
+	Executables []string `json:"executables,omitempty"`
+	Grants      []Grant  `json:"grants"`
 }
 
 // Resolve finds program, on PATH if it has no slash, and every file that it may
@@ -54,11 +61,16 @@ func (p *Profile) Resolve(program string) (*Resolved, error) {
 	if err != nil {
 		return nil, err
 	}
-	grants, err := codeGrants(executable)
+	grants, err := CodeGrants(executable)
 	if err != nil {
 		return nil, err
 	}
 	resolved := &Resolved{Executable: executable, Grants: grants}
+	for _, listed := range p.Processes.Execute {
+		if err := resolved.grantProgram(filepath.Clean(resolved.Expand(string(listed)))); err != nil {
+			return nil, fmt.Errorf("%s: processes.execute: %w", p.Name, err)
+		}
+	}
 	for _, rule := range p.Paths {
 		for _, path := range rule.Read {
 			if err := resolved.grant(filepath.Clean(resolved.Expand(string(path))), rule.Why); err != nil {
@@ -75,6 +87,24 @@ func (r *Resolved) Expand(text string) string {
 	return strings.NewReplacer("$ORIGIN", origin, "$PREFIX", filepath.Dir(origin)).Replace(text)
 }
 
+// grantProgram grants a program under the path that is listed, which may be a link, and its libraries by where it really is.
+func (r *Resolved) grantProgram(path string) error {
+	executable, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	grants, err := CodeGrants(executable)
+	for _, grant := range append(grants, Grant{path, Execute, whyProgram}) {
+		if grant.Why == whyProgram {
+			r.Executables, grant.Why = append(r.Executables, grant.Path), "A program that it may execute"
+		}
+		if !slices.ContainsFunc(r.Grants, func(g Grant) bool { return g.Path == grant.Path && g.Access == grant.Access }) {
+			r.Grants = append(r.Grants, grant)
+		}
+	}
+	return err
+}
+
 func (r *Resolved) grant(path, why string) error {
 	if slices.ContainsFunc(r.Grants, func(g Grant) bool { return g.Path == path }) {
 		return nil
@@ -88,8 +118,10 @@ func (r *Resolved) grant(path, why string) error {
 		r.Grants = append(r.Grants, Grant{path, ReadTree, why})
 	case info.Mode().IsRegular():
 		r.Grants = append(r.Grants, Grant{path, ReadFile, why})
+	case slices.Contains(Devices, path):
+		r.Grants = append(r.Grants, Grant{path, Device, why})
 	default:
-		return fmt.Errorf("%s is neither a regular file nor a directory", path)
+		return fmt.Errorf("%s is neither a regular file nor a directory, nor one of %s", path, strings.Join(Devices, ", "))
 	}
 	return nil
 }

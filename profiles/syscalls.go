@@ -128,15 +128,18 @@ type Errno string
 
 var errnos = map[Errno]unix.Errno{
 	"EACCES": unix.EACCES, "EINVAL": unix.EINVAL, "ENOENT": unix.ENOENT,
-	"ENOSYS": unix.ENOSYS, "ENOTTY": unix.ENOTTY, "EPERM": unix.EPERM,
+	"ENOSYS": unix.ENOSYS, "ENOTTY": unix.ENOTTY, "EPERM": unix.EPERM, Success: 0,
 }
+
+// Success answers with 0, so that a program believes that it has made the call.
+const Success Errno = "SUCCESS"
 
 // Number is 0 for no error.
 func (e Errno) Number() unix.Errno { return errnos[e] }
 
 func (e Errno) check() error {
 	if _, known := errnos[e]; !known {
-		return fmt.Errorf("unknown errno %q: use EACCES, EINVAL, ENOENT, ENOSYS, ENOTTY or EPERM", e)
+		return fmt.Errorf("unknown errno %q: use EACCES, EINVAL, ENOENT, ENOSYS, ENOTTY, EPERM or SUCCESS", e)
 	}
 	return nil
 }

@@ -21,35 +21,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// onStop handles one stop of the program, on the thread that launched it. The program
-// stays stopped unless this resumes it, and the caller kills it after an error.
-func (c *child) onStop(status unix.WaitStatus) error {
-	switch signal := status.StopSignal(); {
-	case !c.traced && signal != unix.SIGTRAP:
-		return fmt.Errorf("the launch was interrupted by %s", unix.SignalName(signal))
-	case !c.traced: // The exec has stopped it, before its first instruction.
-		c.traced = true
-		var noSignals uint64 // The stub has left them blocked.
-		err := errors.Join(unix.PtraceSetOptions(c.pid, unix.PTRACE_O_TRACESECCOMP|unix.PTRACE_O_TRACESYSGOOD|unix.PTRACE_O_EXITKILL),
-			ptrace(unix.PTRACE_SETSIGMASK, c.pid, unsafe.Sizeof(noSignals), unsafe.Pointer(&noSignals)))
-		if err != nil {
-			return err
-		}
-		return unix.PtraceCont(c.pid, 0)
-	case status.TrapCause() == unix.PTRACE_EVENT_SECCOMP:
-		return c.onBrokeredCall()
-	case signal == unix.SIGTRAP|0x80: // Only a stop in a system call has that bit.
-		return c.onOpened()
-	case signal == unix.SIGSYS:
-		c.stop(Result{Ending: Violation, Call: c.forbiddenCall()})
-		return nil
-	case signal == unix.SIGSTOP:
-		return nil // It asked to stop, and so it waits for its deadline.
-	default:
-		return unix.PtraceCont(c.pid, int(signal))
-	}
-}
-
 // forbiddenCall gives the call for which the filter has raised SIGSYS, or nil.
 func (c *child) forbiddenCall() *Call {
 	const bySeccomp = 1
@@ -68,6 +39,10 @@ func (c *child) forbiddenCall() *Call {
 }
 
 func (c *child) onBrokeredCall() error {
+	if c.view == nil { // Only a filter of the program's own can have asked for a tracer.
+		c.stop(Result{Ending: Violation})
+		return nil
+	}
 	var saved registers
 	message, err := unix.PtraceGetEventMsg(c.pid)
 	if err := errors.Join(err, saved.read(c.pid)); err != nil {
@@ -87,7 +62,7 @@ func (c *child) onBrokeredCall() error {
 		c.opening = call
 		return unix.PtraceSyscall(c.pid, 0) // This stops it again when the call returns.
 	}
-	return unix.PtraceCont(c.pid, 0)
+	return c.resume(c.pid, 0)
 }
 
 // onOpened checks the kernel's own name for the file that the program has been given.
@@ -107,7 +82,8 @@ func (c *child) onOpened() error {
 			return nil
 		}
 	}
-	return unix.PtraceCont(c.pid, 0)
+	c.opening = nil
+	return c.resume(c.pid, 0)
 }
 
 // decide gives nil if the call may go on.

@@ -42,8 +42,8 @@ const callsPastTheBroker = `
 
 	brk mmap mremap munmap mprotect msync madvise mincore mlock mlock2 munlock membarrier get_mempolicy arch_prctl rseq
 
-	rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend sigaltstack restart_syscall tgkill alarm pause futex set_tid_address
-	set_robust_list poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
+	rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend sigaltstack restart_syscall tgkill alarm setitimer getitimer pause futex set_tid_address
+	rt_sigtimedwait rt_sigpending set_robust_list poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
 	exit exit_group
 
 	getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getresuid getresgid getgroups capget getrlimit prlimit64
@@ -64,7 +64,7 @@ func brokerCanHold(profile *profiles.Profile) error {
 				(name != "prctl" || !slices.ContainsFunc(rule.When, addsNoFilter)) {
 				return &HostError{
 					fmt.Errorf("the broker wall cannot hold the profile %s, which allows %s", profile.Name, name),
-					"the broker holds only one thread that cannot rename, link or execute; run this profile where Landlock or user namespaces work, " +
+					"the broker holds only one thread that cannot rename, link, execute or start a process; run this profile where Landlock or user namespaces work, " +
 						"such as under runc on Linux 5.13 or later, or in gVisor with --oci-seccomp=false",
 				}
 			}

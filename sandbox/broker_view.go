@@ -29,7 +29,7 @@ type view struct {
 	// known holds the grants and the way to each. Its keys have no links in their directories.
 	known map[string]entry
 	// files, trees and writable are where the grants lead.
-	files, trees, writable []string
+	files, trees, devices, writable []string
 }
 
 // An entry is one name in a directory.
@@ -55,6 +55,8 @@ func newView(grants []profiles.Grant, scratch string, writable bool) (*view, err
 			return nil, fmt.Errorf("the broker cannot grant %s: %w", grant.Path, err)
 		case grant.Access == profiles.ReadTree:
 			v.trees = append(v.trees, reached)
+		case grant.Access == profiles.Device:
+			v.devices = append(v.devices, reached)
 		default:
 			v.files = append(v.files, reached)
 		}
@@ -73,7 +75,7 @@ func (v *view) mayOpen(path string, toChange bool) error {
 		return nil // It is a new file.
 	case err != nil:
 		return err
-	case !kind.IsRegular() && !kind.IsDir():
+	case !kind.IsRegular() && !kind.IsDir() && !slices.Contains(v.devices, reached):
 		return unix.EACCES
 	case !v.grants(reached, toChange):
 		return unix.EACCES
@@ -87,7 +89,7 @@ func (v *view) mayHold(opened string, toChange bool) bool {
 }
 
 func (v *view) grants(reached string, toChange bool) bool {
-	return within(reached, v.writable) || (!toChange && (within(reached, v.trees) || slices.Contains(v.files, reached)))
+	return within(reached, v.writable) || slices.Contains(v.devices, reached) || (!toChange && (within(reached, v.trees) || slices.Contains(v.files, reached)))
 }
 
 // mayMakeOrRemove is for the calls that change a directory, and that follow no link at the end of their path.
@@ -105,7 +107,8 @@ var inAWorkspace = sync.OnceValue(func() *regexp.Regexp { return regexp.MustComp
 // lookUp finds an entry of the view. For the program, no other exists. One that can write sees no
 // other run's files, since that run could alter a checked path by truncating a file that this one maps.
 func (v *view) lookUp(path string) (entry, error) {
-	hidden := v.writable != nil && !within(path, v.writable) && inAWorkspace().MatchString(path)
+	isOwn := func(tree string) bool { return inAWorkspace().MatchString(tree+"/") && within(path, []string{tree}) } // Its scratch, or an input.
+	hidden := v.writable != nil && inAWorkspace().MatchString(path) && !slices.ContainsFunc(v.trees, isOwn)
 	if within(filepath.Dir(path), v.trees) && !hidden {
 		return lookUp(path)
 	} else if found, known := v.known[path]; known {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,18 +16,25 @@ import (
 type child struct {
 	pid     int
 	started time.Time
-	// view is what it may open, if the wall is the broker. traced is set at its first stop.
-	view   *view
-	traced bool
-	// opening is the last open that the broker has let through.
+	program *Program
+	inputs  []*Input
+	// scratch is its working directory, if that is writable and lasts only for this run.
+	scratch *os.Root
+	// view is what it may open, if the wall is the broker. opening is the open that the broker is letting through.
+	view    *view
 	opening *Call
+	// traced is set at its first stop. isTree says that it can then have other tasks.
+	traced, isTree bool
+	observe        func(pid int)
 
 	mutex     sync.Mutex
 	reaped    bool
 	stoppedBy Result
+	// isProcess has the ids of its tasks, and is false for a thread.
+	isProcess map[int]bool
 }
 
-// stop kills the child. The first cause stands, but none hides a violation.
+// stop kills the child with its process group, which none of its descendants can leave. The first cause stands, but none hides a violation.
 func (c *child) stop(cause Result) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -47,34 +55,44 @@ func (c *child) cause() Result {
 	return c.stoppedBy
 }
 
-// wait returns once the child has gone. A traced child also stops on the way, for the broker.
+// wait returns once the child has gone, and every process of its tree. A traced process also stops on the way.
 func (c *child) wait() (status unix.WaitStatus, usage unix.Rusage, err error) {
-	const trapped = 4 // CLD_TRAPPED
-	for {
-		var event unix.Siginfo
-		waitErr := retry(func() error { return unix.Waitid(unix.P_PID, c.pid, &event, unix.WEXITED|unix.WNOWAIT, nil) })
-		if event.Code != trapped {
-			c.kill() // Ends its group too, should a profile allow it one.
+	for gone := false; !gone; {
+		kind, which, isTree := unix.P_PID, c.pid, c.traced && c.isTree
+		if isTree {
+			kind, which = unix.P_PGID, -c.pid
 		}
-		c.mutex.Lock()
-		if waitErr == nil {
-			waitErr = retry(func() error {
-				_, err := unix.Wait4(c.pid, &status, 0, &usage)
-				return err
+		peek := func(options int) error {
+			return retry(func() error {
+				return unix.Waitid(kind, c.pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT|unix.WALL|options, nil)
 			})
 		}
-		gone := waitErr != nil || !status.Stopped()
+		var pid int
+		var latest unix.WaitStatus
+		var used unix.Rusage
+		waitErr := peek(0)
+		c.mutex.Lock()
+		if waitErr == nil {
+			pid, waitErr = unix.Wait4(which, &latest, unix.WALL|unix.WNOHANG, &used)
+		}
+		ended := pid > 0 && !latest.Stopped()
+		gone = waitErr != nil || (ended && (!isTree || peek(unix.WNOHANG) != nil))
 		c.reaped = gone
 		c.mutex.Unlock()
-		if gone {
-			return status, usage, errors.Join(err, os.NewSyscallError("wait", waitErr))
-		}
-		if stopErr := c.onStop(status); stopErr != nil {
-			if c.kill(); !errors.Is(stopErr, unix.ESRCH) { // ESRCH says that it was killed meanwhile.
+
+		switch err = errors.Join(err, os.NewSyscallError("wait", waitErr)); {
+		case ended && pid == c.pid:
+			status, usage = latest, used
+		case ended && latest.Signaled() && slices.Contains([]unix.Signal{unix.SIGSYS, unix.SIGXCPU, unix.SIGXFSZ}, latest.Signal()):
+			c.stop(classify(Result{}, latest, &used, c.program.profile.Limits)) // Its parent might hide that.
+		case pid > 0 && !ended:
+			if stopErr := c.onStop(pid, latest); stopErr != nil && !errors.Is(stopErr, unix.ESRCH) { // ESRCH says that it was killed meanwhile.
+				c.kill()
 				err = fmt.Errorf("could not trace the program: %w", stopErr)
 			}
 		}
 	}
+	return status, usage, err
 }
 
 func retry(call func() error) error {

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+	"testing/fstest"
+	"testing/iotest"
 
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
@@ -113,10 +116,6 @@ func TestLandlockAloneKeepsOtherProgramsFromRunning(t *testing.T) {
 	}
 }
 
-type endless struct{}
-
-func (endless) Read(buffer []byte) (int, error) { return len(buffer), nil }
-
 func TestBadInputsLeaveNothing(t *testing.T) {
 	box := testkit.Open(t, "")
 	for _, name := range []string{"", ".", "..", "a/b", "/a"} {
@@ -124,8 +123,11 @@ func TestBadInputsLeaveNothing(t *testing.T) {
 			t.Errorf("accepted the name %q", name)
 		}
 	}
-	if _, err := box.NewInput("big", io.LimitReader(endless{}, sandbox.MaxInputBytes+1)); err == nil {
-		t.Error("accepted an input above the limit")
+	if _, err := box.NewInput("broken", iotest.ErrReader(io.ErrUnexpectedEOF)); err == nil {
+		t.Error("accepted an input that could not be read")
+	}
+	if _, err := box.NewDirectoryInput("device", fstest.MapFS{"a": {}, "b": {Mode: fs.ModeDevice}}); err == nil {
+		t.Error("accepted a directory with a device")
 	}
 }
 

@@ -21,6 +21,7 @@ var landlockRights = map[profiles.Access]landlock.AccessFSSet{
 	profiles.Execute:  ll.AccessFSReadFile | ll.AccessFSExecute,
 	profiles.ReadFile: ll.AccessFSReadFile,
 	profiles.ReadTree: ll.AccessFSReadFile | ll.AccessFSReadDir,
+	profiles.Device:   ll.AccessFSReadFile | ll.AccessFSWriteFile,
 }
 
 const writableScratchRights = ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg |

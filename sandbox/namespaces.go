@@ -42,8 +42,8 @@ func layOutRoot(grants []profiles.Grant) rootLayout {
 
 // mounts gives the plan's strings for a new root that is mounted at root.
 func (p *Program) mounts(root string, inputs []*Input) (head, directories, binds []string) {
-	// Files on a tmpfs are memory, so scratch gets as much as the program itself.
-	options := fmt.Sprintf("mode=0700,size=%d", p.profile.Limits.MemoryBytes())
+	mostBytes, _ := p.profile.ScratchLimits()
+	options := fmt.Sprintf("mode=0700,size=%d", mostBytes+1<<20) // With this much more, a program that fills it is seen to exceed the limit.
 	for _, directory := range p.root.directories {
 		directories = append(directories, root+directory)
 	}

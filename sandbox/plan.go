@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"unsafe"
 
@@ -31,6 +32,7 @@ type Program struct {
 	profile  *profiles.Profile
 	resolved *profiles.Resolved
 	root     rootLayout
+	isTree   bool
 	// template is the part of the plan that is the same for every run.
 	template C.struct_plan
 }
@@ -50,7 +52,10 @@ func (s *Sandbox) Prepare(profile *profiles.Profile, program string) (*Program, 
 }
 
 func (s *Sandbox) prepare(profile *profiles.Profile, resolved *profiles.Resolved) (*Program, error) {
-	p := &Program{sandbox: s, profile: profile, resolved: resolved}
+	p := &Program{sandbox: s, profile: profile, resolved: resolved, isTree: profile.IsTree()}
+	if self, _ := os.Readlink("/proc/self"); (p.isTree || s.wall == Broker) && self != strconv.Itoa(os.Getpid()) {
+		return nil, errors.New("tracing a program takes /proc, which is missing or belongs to another PID namespace")
+	}
 	plan := &p.template
 	plan.parent = C.int32_t(os.Getpid())
 	plan.blank_self, plan.blank_key = profiles.BlankSelf, profiles.BlankLaunchKey
@@ -135,6 +140,9 @@ func (p *Program) launch(child *child, command Command, dir string, childEnds ch
 		return err
 	}
 	defer wall.Close()
+	if p.sandbox.wall == Broker || child.isTree {
+		plan.traced = 1
+	}
 
 	args, env := append([]string{p.name}, command.Args...), p.environment(scratch)
 	if len(args)+len(env) > maxWords {
@@ -154,10 +162,13 @@ func (p *Program) launch(child *child, command Command, dir string, childEnds ch
 		}
 		encoded = append(append(encoded, word...), 0)
 	}
-	if p.sandbox.wall == Namespaces {
-		if _, err := wall.Write(encoded); err != nil {
-			return err
-		}
+	if p.sandbox.wall == Namespaces { // Its stub sends the working directory, which is a mount of its own.
+		_, err = wall.Write(encoded)
+	} else if p.profile.Scratch.Writable && command.Dir == nil {
+		child.scratch, err = os.OpenRoot(dir)
+	}
+	if err != nil {
+		return err
 	}
 	if child.pid = int(C.stub_launch((*C.struct_plan)(unsafe.Pointer(&encoded[0])))); child.pid < 0 {
 		return os.NewSyscallError("vfork", unix.Errno(-child.pid))
@@ -187,7 +198,7 @@ func (p *Program) linkInputs(scratch string, inputs []*Input) ([]profiles.Grant,
 		if err := os.Symlink(input.path, filepath.Join(scratch, input.name)); err != nil {
 			return nil, err
 		}
-		grants = append(grants, profiles.Grant{Path: input.path, Access: profiles.ReadFile})
+		grants = append(grants, profiles.Grant{Path: input.path, Access: input.access})
 	}
 	return grants, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"unsafe"
 
 	seccomp "github.com/seccomp/libseccomp-golang"
@@ -22,7 +23,7 @@ func (e stubError) Unwrap() error { return e.errno }
 
 // awaitExec reads the stub's reports until the exec closes its socket. It gives
 // the seccomp listener if the kernel has them, also beside an error.
-func awaitExec(socket *os.File) (listener *os.File, err error) {
+func (c *child) awaitExec(socket *os.File) (listener *os.File, err error) {
 	confined := errors.New("the launch stub ended before the walls were up")
 	message, control := make([]byte, 512), make([]byte, unix.CmsgSpace(4))
 	for {
@@ -38,14 +39,22 @@ func awaitExec(socket *os.File) (listener *os.File, err error) {
 			return listener, confined
 		}
 		if errno := binary.NativeEndian.Uint32(message); errno != 0 {
-			return listener, stubError{string(message[4:size]), unix.Errno(errno)}
+			failure := stubError{string(message[4:size]), unix.Errno(errno)}
+			if strings.HasSuffix(failure.step, "ptrace") {
+				return listener, &HostError{failure, "a profile with threads or processes is traced, as is a run that is explained or learned: " + traceHint}
+			}
+			return listener, failure
 		}
 		if flags&unix.MSG_CTRUNC != 0 {
 			return nil, errors.New("no descriptor is free for the seccomp listener")
 		}
-		confined = nil
-		if controlSize > 0 {
-			fd := int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):]))
+		fd := int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):]))
+		if string(message[4:size]) == "scratch" && controlSize > 0 {
+			c.scratch, err = os.OpenRoot(fmt.Sprint("/proc/self/fd/", fd))
+			if err = errors.Join(err, unix.Close(fd)); err != nil {
+				return listener, err
+			}
+		} else if confined = nil; controlSize > 0 {
 			err := unix.SetNonblock(fd, true) // So that Close wakes watchFilter.
 			if listener = os.NewFile(uintptr(fd), "seccomp"); err != nil {
 				return listener, err

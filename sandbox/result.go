@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
+	"github.com/lazaret-sandbox/lazaret/profiles/review"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,6 +19,8 @@ const (
 	TimedOut      Ending = "timed out"
 	LimitExceeded Ending = "limit exceeded"
 	Violation     Ending = "violation"
+	// UnsafeOutput is for a program that exited, but left a file that must not come out.
+	UnsafeOutput Ending = "unsafe output"
 )
 
 // A Limit is a bound that can end a run. The one on open files only makes calls fail.
@@ -29,6 +32,11 @@ const (
 	MemoryLimit   Limit = "memory"
 	FileSizeLimit Limit = "file size"
 	OutputLimit   Limit = "output"
+	// These two are for all that a program writes to its working directory.
+	ScratchSizeLimit Limit = "scratch size"
+	FileCountLimit   Limit = "file count"
+	ProcessLimit     Limit = "process"
+	ThreadLimit      Limit = "thread"
 )
 
 // A Result says how a run ended and what it used.
@@ -43,6 +51,12 @@ type Result struct {
 	// Call broke the policy. It is nil where the kernel does not tell.
 	Call      *Call
 	CPU, Wall time.Duration
+	// PeakBytes is the memory of its largest process. Below that of the caller's own process, it can be the caller's.
+	PeakBytes int64
+	// Files and Bytes count what it left in a writable working directory. Unsafe names the first that must not come out, and says why.
+	Files  int
+	Bytes  int64
+	Unsafe string
 }
 
 // A Call is a system call that was stopped.
@@ -51,10 +65,7 @@ type Call struct {
 	Args [6]uint64
 }
 
-func (c *Call) String() string {
-	a := c.Args
-	return fmt.Sprintf("%s(%#x, %#x, %#x, %#x, %#x, %#x)", c.Name, a[0], a[1], a[2], a[3], a[4], a[5])
-}
+func (c *Call) String() string { return review.Describe(profiles.Syscall(c.Name), c.Args) }
 
 // String completes a sentence that begins with the program's name.
 func (r Result) String() string {
@@ -67,6 +78,8 @@ func (r Result) String() string {
 		return fmt.Sprint("timed out after ", r.Wall.Round(10*time.Millisecond))
 	case LimitExceeded:
 		return fmt.Sprintf("exceeded its %s limit", r.Limit)
+	case UnsafeOutput:
+		return "left " + r.Unsafe
 	case Violation:
 		if r.Call == nil {
 			return "made a forbidden system call (the kernel does not say which)"

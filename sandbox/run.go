@@ -28,17 +28,26 @@ type Command struct {
 	// Stdout and Stderr are called concurrently, to read the untrusted output as
 	// it comes. What they leave unread, or all of it if they are nil, is dropped.
 	Stdout, Stderr func(untrusted io.Reader)
+	// Output gets the regular files and directories that the program leaves in a fresh, writable
+	// working directory, if it exits by itself. Nothing there is overwritten. With nil they are discarded.
+	Output *os.Root
+	// Observe, for tools that explain a run, is called while a thread is stopped before or after a system call, and may
+	// use ptrace on it. It slows the run down, and has no say in what is allowed.
+	Observe func(thread int)
 }
 
 // Run starts the program in a fresh sandbox, and returns once it is gone and its
 // output is read. A deadline on ctx counts as the wall-time limit does. An error
 // means that the sandbox could not be set up or removed, that Stdin failed, or that ctx was cancelled.
-func (p *Program) Run(ctx context.Context, command Command) (_ Result, err error) {
+func (p *Program) Run(ctx context.Context, command Command) (result Result, err error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return Result{}, ctx.Err()
 	}
 	if command.Dir != nil && len(command.Inputs) > 0 {
 		return Result{}, errors.New("a run can have inputs or a directory, and not both")
+	}
+	if command.Output != nil && (command.Dir != nil || !p.profile.Scratch.Writable) {
+		return Result{}, fmt.Errorf("the program can leave no output under the profile %s: that takes a fresh working directory, and [scratch] writable = true", p.profile.Name)
 	}
 	for i, input := range command.Inputs {
 		if slices.ContainsFunc(command.Inputs[:i], func(other *Input) bool { return other.name == input.name }) {
@@ -64,15 +73,21 @@ func (p *Program) Run(ctx context.Context, command Command) (_ Result, err error
 
 	var ours, theirs channels
 	defer ours.close()
-	child := &child{started: time.Now()}
+	child := &child{started: time.Now(), program: p, inputs: command.Inputs, observe: command.Observe, isTree: p.isTree || command.Observe != nil}
 	if err = connect(&ours, &theirs); err == nil {
 		err = p.launch(child, command, dir, theirs)
 	}
 	theirs.close()
-	if err != nil {
-		return Result{}, err
+	if child.isProcess = map[int]bool{child.pid: true}; err == nil {
+		result, err = p.attend(ctx, child, command, &ours)
 	}
-	return p.attend(ctx, child, command, &ours)
+	if child.scratch != nil {
+		defer child.scratch.Close()
+	}
+	if err != nil || child.scratch == nil {
+		return result, err
+	}
+	return child.collect(result, command.Output)
 }
 
 // attend serves a running child until it has ended.
@@ -97,16 +112,19 @@ func (p *Program) attend(ctx context.Context, child *child, command Command, end
 	var helpers sync.WaitGroup
 	helpers.Go(func() { child.readOutput(ends[stdout], limits.OutputMiB.Bytes(), command.Stdout) })
 	helpers.Go(func() { child.readOutput(ends[stderr], limits.OutputMiB.Bytes(), command.Stderr) })
-	listener, setupErr := awaitExec(ends[reports])
+	listener, setupErr := child.awaitExec(ends[reports])
 	if listener != nil {
 		helpers.Go(func() { child.watchFilter(listener) })
 	}
 	if setupErr != nil {
 		child.kill()
+	} else if child.scratch != nil {
+		helpers.Go(func() { child.watchScratch(ctx) })
 	}
 
 	status, usage, waitErr := child.wait()
-	interrupted := !disarm()
+	interrupted := !disarm() && errors.Is(ctx.Err(), context.Canceled)
+	cancel()
 	wall := time.Since(child.started)
 	if listener != nil {
 		// Only now: without a listener, a forbidden call fails and the program goes on.
@@ -115,7 +133,7 @@ func (p *Program) attend(ctx context.Context, child *child, command Command, end
 	helpers.Wait()
 
 	switch {
-	case interrupted && errors.Is(ctx.Err(), context.Canceled) && child.cause().Ending != Violation:
+	case interrupted && child.cause().Ending != Violation:
 		return Result{}, ctx.Err()
 	case waitErr != nil:
 		return Result{}, waitErr
@@ -125,7 +143,7 @@ func (p *Program) attend(ctx context.Context, child *child, command Command, end
 		return Result{}, setupErr
 	}
 	result := classify(child.cause(), status, &usage, limits)
-	result.CPU, result.Wall = cpuTime(&usage), wall
+	result.CPU, result.Wall, result.PeakBytes = cpuTime(&usage), wall, usage.Maxrss<<10
 	return result, nil
 }
 

@@ -79,7 +79,7 @@ func TestEachRunEndsWithItsCause(t *testing.T) {
 				if got.Wall <= 0 || (c.want.Limit == sandbox.CPULimit && got.CPU < time.Second/2) {
 					t.Errorf("usage: %v of CPU in %v", got.CPU, got.Wall)
 				}
-				if got.CPU, got.Wall, got.Call = 0, 0, nil; got != c.want {
+				if got.CPU, got.Wall, got.Call, got.PeakBytes, got.Files, got.Bytes = 0, 0, nil, 0, 0, 0; got != c.want {
 					t.Errorf("got %#v, want %#v", got, c.want)
 				}
 			})
@@ -94,7 +94,7 @@ func TestViolationNamesTheCallAndNeverReturnsFromIt(t *testing.T) {
 		command := sandbox.Command{Args: []string{"socket"}, Stdout: into(&output)}
 		got, err := prepare(t, box, standIn, "").Run(t.Context(), command)
 		testkit.Must(t, err)
-		if !strings.Contains(got.String(), "socket(0x1, 0x1, 0x0,") || output.Len() > 0 {
+		if !strings.Contains(got.String(), "socket(AF_UNIX, SOCK_STREAM, 0)") || output.Len() > 0 {
 			t.Errorf("it %v, and printed %q", got, &output)
 		}
 

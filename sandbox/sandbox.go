@@ -19,9 +19,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
@@ -45,8 +43,7 @@ var walls = []struct {
 }{
 	{Landlock, "use Linux 5.13 or later with landlock in its lsm= list, and a seccomp profile that allows the landlock calls"},
 	{Namespaces, "allow user and mount namespaces (in gVisor, with --oci-seccomp=false)"},
-	{Broker, "let lazaret ptrace its own children, which takes kernel.yama.ptrace_scope 0 or 1, a seccomp, AppArmor or SELinux policy " +
-		"that allows it, and no debugger that follows them; in gVisor, use a release of December 2026 or later"},
+	{Broker, traceHint + "; in gVisor, use a release of December 2026 or later"},
 }
 
 // DefaultScratch is a tmpfs on most hosts and in most containers.
@@ -116,9 +113,6 @@ func Open(config Config) (*Sandbox, error) {
 func (s *Sandbox) try() error {
 	if s.wall == Landlock {
 		return s.tryLandlock()
-	}
-	if self, _ := os.Readlink("/proc/self"); s.wall == Broker && self != strconv.Itoa(os.Getpid()) {
-		return errors.New("/proc is missing, or belongs to another PID namespace")
 	}
 	var empty profiles.Profile
 	for _, limit := range empty.Limits.ByKey() {

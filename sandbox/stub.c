@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -89,7 +90,7 @@ static void restrict_mount(const struct plan *plan, const char *path, long more)
 	struct statfs mounted;
 	must(plan, statfs(path, &mounted), "look at ", path);
 	// A user namespace may add restrictions to a mount, but must keep the old ones.
-	long flags = more | MS_NOSUID | MS_NODEV | (mounted.f_flags & ST_NOEXEC ? MS_NOEXEC : 0);
+	long flags = more | MS_NOSUID | (mounted.f_flags & ST_NOEXEC ? MS_NOEXEC : 0) | (mounted.f_flags & ST_NODEV ? MS_NODEV : 0);
 	must(plan, mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL), "restrict ", path);
 }
 
@@ -116,23 +117,27 @@ static void enter_namespaces(const struct plan *plan, char *strings) {
 	else must(plan, mount("tmpfs", scratch, "tmpfs", 0, scratch_from), "mount scratch", "");
 	for (uint32_t i = 0; i < plan->binds; i++) {
 		char *source = next(&strings), *target = next(&strings);
-		if (access(target, F_OK) < 0) // directories were made above
-			close(must(plan, open(target, O_WRONLY | O_CREAT | O_EXCL, 0400), "make a place for ", source));
+		struct stat found;
+		must(plan, stat(source, &found), "look at ", source);
+		if (access(target, F_OK) < 0) // Listed directories were made above.
+			must(plan, S_ISDIR(found.st_mode) ? mkdir(target, 0700) : mknod(target, S_IFREG | 0400, 0), "make a place for ", source);
 		// Not recursive: a mount beneath source would stay writable. The kernel refuses instead.
 		must(plan, mount(source, target, NULL, MS_BIND, NULL), "bind ", source);
-		restrict_mount(plan, target, MS_RDONLY);
+		restrict_mount(plan, target, S_ISCHR(found.st_mode) ? MS_RDONLY : MS_RDONLY | MS_NODEV);
 	}
-	restrict_mount(plan, scratch, plan->writable ? MS_NOEXEC : MS_NOEXEC | MS_RDONLY);
-	restrict_mount(plan, root, MS_RDONLY);
+	restrict_mount(plan, scratch, MS_NODEV | MS_NOEXEC | (plan->writable ? 0 : MS_RDONLY));
+	if (plan->writable && !plan->kept) // The parent watches it, and takes the output from it. The exec closes this descriptor.
+		must(plan, report(plan, 0, "scratch", "", must(plan, open(scratch, O_DIRECTORY | O_CLOEXEC), "open ", scratch)), "report to the parent", "");
+	restrict_mount(plan, root, MS_RDONLY | MS_NODEV);
 
 	must(plan, chdir(root), "enter the new root", "");
 	must(plan, syscall(SYS_pivot_root, ".", "."), "switch to the new root", "");
 	must(plan, umount2(".", MNT_DETACH), "drop the old root", "");
 }
 
-// submit_to_broker makes the parent this process's tracer. The exec then stops it with
-// SIGTRAP, and from there on the filter stops each open until the parent has decided.
-static void submit_to_broker(const struct plan *plan) {
+// submit_to_tracer makes the parent this process's tracer. The exec then stops it with SIGTRAP.
+// Under the broker, the filter stops each open from there on, until the parent has decided.
+static void submit_to_tracer(const struct plan *plan) {
 	// Another signal would stop it earlier, while the parent still waits in vfork.
 	const uint64_t all_but_trap = ~(1ULL << (SIGTRAP - 1));
 	must(plan, syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all_but_trap, NULL, 8), "block signals", "");
@@ -181,8 +186,8 @@ static void confine(struct plan *plan) {
 
 	must(plan, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs", "");
 	if (plan->wall == WALL_NAMESPACES) enter_namespaces(plan, strings);
-	else if (plan->wall == WALL_BROKER) submit_to_broker(plan);
-	else must(plan, syscall(SYS_landlock_restrict_self, STUB_WALL_FD, 0), "enforce the Landlock ruleset", "");
+	else if (plan->wall != WALL_BROKER) must(plan, syscall(SYS_landlock_restrict_self, STUB_WALL_FD, 0), "enforce the Landlock ruleset", "");
+	if (plan->traced) submit_to_tracer(plan);
 	must(plan, chdir(directory), "enter ", directory);
 	must(plan, close(STUB_WALL_FD), "close the wall's descriptor", "");
 	must(plan, fcntl(STUB_REPORT_FD, F_SETFD, FD_CLOEXEC), "close the report socket on exec", "");
@@ -224,6 +229,7 @@ int stub_launch(struct plan *plan) {
 // After that exec, the stub carries on here, before Go's runtime starts.
 __attribute__((constructor(101))) static void resume(int argc, char **argv) {
 	if (argc != 1 || strcmp(argv[0], second_stage) != 0) return;
+	if (getauxval(AT_SECURE)) _exit(125); // With setuid or capabilities, its caller could have it run any plan with them.
 	off_t size = lseek(STUB_WALL_FD, 0, SEEK_END);
 	if (size < (off_t)sizeof(struct plan)) _exit(125);
 	struct plan *plan = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, STUB_WALL_FD, 0);

@@ -26,7 +26,7 @@ struct plan {
 	uint32_t blank_self, filter_length;
 	struct sock_filter filter[STUB_MAX_FILTER];
 
-	uint32_t wall, writable, kept;
+	uint32_t wall, writable, kept, traced;
 	uint32_t args, variables, directories, binds;
 	// NUL-terminated strings follow: the program, its working directory, its
 	// arguments and its environment. For the namespace wall, then: the new root,

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/lazaret-sandbox/lazaret/profiles"
 	"golang.org/x/sys/unix"
 )
 
@@ -124,33 +125,38 @@ func (s *Sandbox) TempDir() (string, error) {
 	return path, os.Mkdir(path, 0o700)
 }
 
-// MaxInputBytes bounds an [Input], which is held in memory.
-const MaxInputBytes = 256 << 20
-
-// An Input is a private copy of a file, which any number of runs can read.
+// An Input is a private copy of a file or a directory, on the scratch volume, which any number of runs can read.
 // It lies outside every scratch directory, whose rights it would inherit.
 type Input struct {
 	name, path string
-	file       *os.File
-	mapped     []byte
+	access     profiles.Access
+	// file is nil for a directory.
+	file   *os.File
+	mapped []byte
 }
 
 // NewInput copies content to a file that programs see, read-only, as name in
 // their working directory.
 func (s *Sandbox) NewInput(name string, content io.Reader) (*Input, error) {
+	return s.newInput(name, profiles.ReadFile, func(input *Input) (err error) {
+		if input.file, err = os.OpenFile(input.path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+			_, err = io.Copy(input.file, content)
+		}
+		return err
+	})
+}
+
+// NewDirectoryInput is [Sandbox.NewInput] for a directory. A link in it is copied as a link, and so leads only to what the program can read anyway.
+func (s *Sandbox) NewDirectoryInput(name string, content fs.FS) (*Input, error) {
+	return s.newInput(name, profiles.ReadTree, func(input *Input) error { return os.CopyFS(input.path, content) })
+}
+
+func (s *Sandbox) newInput(name string, access profiles.Access, fill func(*Input) error) (*Input, error) {
 	if name == "." || !filepath.IsLocal(name) || strings.Contains(name, "/") {
 		return nil, fmt.Errorf("%q cannot be the name of an input", name)
 	}
-	file, err := os.OpenFile(s.workspace.newPath(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	input := &Input{name: name, path: file.Name(), file: file}
-	size, err := io.Copy(file, io.LimitReader(content, MaxInputBytes+1))
-	if size > MaxInputBytes {
-		err = fmt.Errorf("input %q is larger than %d MiB", name, MaxInputBytes>>20)
-	}
-	if err != nil {
+	input := &Input{name: name, path: s.workspace.newPath(), access: access}
+	if err := fill(input); err != nil {
 		return nil, errors.Join(err, input.Close())
 	}
 	return input, nil
@@ -172,7 +178,9 @@ func (i *Input) Map() ([]byte, error) {
 
 // Close removes the copy.
 func (i *Input) Close() (err error) {
-	if i.mapped != nil {
+	if i.file == nil {
+		return os.RemoveAll(i.path)
+	} else if i.mapped != nil {
 		err, i.mapped = unix.Munmap(i.mapped), nil
 	}
 	// Landlock holds on to the inode for a moment after a run, and the next input may need the space.

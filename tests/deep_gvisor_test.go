@@ -21,7 +21,7 @@ func TestDeepEachGVisorGetsAWallThatHolds(t *testing.T) {
 		wall      sandbox.Wall
 		violation string
 	}{
-		"December":                {gVisor(t, "RUNSC"), sandbox.Broker, "forbidden system call: socket(0x1, 0x1, 0x0,"},
+		"December":                {gVisor(t, "RUNSC"), sandbox.Broker, "forbidden system call: socket(AF_UNIX, SOCK_STREAM, 0)"},
 		"December, with Landlock": {gVisor(t, "RUNSC", "--landlock=enabled"), sandbox.Landlock, "forbidden system call"},
 		"December, no seccomp":    {gVisor(t, "RUNSC", "--oci-seccomp=false"), sandbox.Namespaces, "forbidden system call"},
 		"February":                {gVisor(t, "OLD_RUNSC"), sandbox.Namespaces, "forbidden system call"},

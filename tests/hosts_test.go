@@ -115,7 +115,7 @@ func TestUnderTheBrokerAContainersOwnFilterHidesNoViolation(t *testing.T) {
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
 	for _, act := range []string{"socket", "socket-deaf"} {
 		got := run(t, onHostWithout(t, without("socket"), "run", "--wall=broker", "--profile", "base", "--", standIn, act))
-		if got.code != 159 || got.stdout != "" || !strings.Contains(got.stderr, "socket(0x1, 0x1, 0x0,") {
+		if got.code != 159 || got.stdout != "" || !strings.Contains(got.stderr, "socket(AF_UNIX, SOCK_STREAM, 0)") {
 			t.Errorf("%s: %+v", act, got)
 		}
 	}

@@ -19,8 +19,7 @@ import (
 const (
 	maxJobs      = 256
 	maxPageLimit = 10_000
-	// maxByteLimit leaves room in an input for what the inspection appends.
-	maxByteLimit = sandbox.MaxInputBytes / 2
+	maxByteLimit = 128 << 20
 )
 
 // batchFlags belong to the commands that take PDFs.

@@ -36,7 +36,7 @@ var (
 		kong.DynamicCommand("supervise", "Lease jobs from lazaret-api and do them, as a container's PID 1.", "", &superviseCommand{}),
 		kong.DynamicCommand("run", "Run any program under a profile.", "", &runCommand{}),
 		kong.DynamicCommand("selftest", "Prove the sandbox's walls on this host.", "", &selftestCommand{}),
-		kong.DynamicCommand("profile", "Show, compare and lint profiles.", "", &profileCommand{}),
+		kong.DynamicCommand("profile", "Learn, show, compare and lint profiles.", "", &profileCommand{}),
 	}
 )
 
@@ -71,8 +71,9 @@ const (
 	exitRefused exitCode = 1
 	exitTrouble exitCode = 2
 	// exitNoSandbox is run's code for its own errors, since the program may use 2.
-	exitNoSandbox exitCode = 125
-	exitSignalled exitCode = 128
+	exitNoSandbox    exitCode = 125
+	exitUnsafeOutput exitCode = 126
+	exitSignalled    exitCode = 128
 )
 
 func main() { os.Exit(int(lazaret(os.Args[1:]))) }
@@ -161,6 +162,8 @@ func complain(err error, hint string) {
 		fmt.Fprintln(os.Stderr, "hint:", hint)
 	}
 }
+
+func note(text string) { fmt.Fprintln(os.Stderr, "note:", printable.Text(text)) }
 
 func version() string {
 	if build, ok := debug.ReadBuildInfo(); ok {

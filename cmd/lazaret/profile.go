@@ -16,10 +16,11 @@ import (
 )
 
 type profileCommand struct {
-	List profileListCommand `cmd:"" help:"List the built-in profiles."`
-	Show profileShowCommand `cmd:"" help:"Show the effective policy of a profile, with the reason for each rule."`
-	Diff profileDiffCommand `cmd:"" help:"Show what B allows that A does not, and the reverse. Exits 1 if B is wider."`
-	Lint profileLintCommand `cmd:"" help:"Find rules without a reason, and grants that break a guarantee. Exits 1 if there are any."`
+	Learn profileLearnCommand `cmd:"" help:"Run a program on samples that you trust, and print a profile for it."`
+	List  profileListCommand  `cmd:"" help:"List the built-in profiles."`
+	Show  profileShowCommand  `cmd:"" help:"Show the effective policy of a profile, with the reason for each rule."`
+	Diff  profileDiffCommand  `cmd:"" help:"Show what B allows that A does not, and the reverse. Exits 1 if B is wider."`
+	Lint  profileLintCommand  `cmd:"" help:"Find rules without a reason, and grants that break a guarantee. Exits 1 if there are any."`
 }
 
 type profileListCommand struct{}
@@ -62,7 +63,7 @@ func (c *profileShowCommand) Run() error {
 		if resolved, err = profile.Resolve(program); err != nil && c.Program != "" {
 			return err
 		} else if err != nil {
-			fmt.Fprintf(os.Stderr, "note: %s, so paths are shown as written\n", printable.Text(err.Error()))
+			note(err.Error() + ", so paths are shown as written")
 		}
 	}
 	if c.Format == "text" {
@@ -89,7 +90,10 @@ func (c *profileDiffCommand) Run() error {
 	gained, lost := review.Beyond(both[0], both[1]), review.Beyond(both[1], both[0])
 	var lines []string
 	for i, grant := range slices.Concat(gained, lost) {
-		sign := map[bool]string{true: "+", false: "-"}[i < len(gained)]
+		sign := "+"
+		if i >= len(gained) {
+			sign = "-"
+		}
 		lines = append(lines, fmt.Sprintf("%s %s  # %s", sign, grant.Rule, cmp.Or(grant.Why, "(no reason given)")))
 	}
 	switch {

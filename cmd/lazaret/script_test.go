@@ -36,6 +36,7 @@ func TestScripts(t *testing.T) {
 					env.Setenv("STANDIN", standIn)
 					return errors.Join(err, os.CopyFS(filepath.Join(env.WorkDir, "samples"), os.DirFS("../../samples")))
 				},
+				Condition: func(name string) (bool, error) { return name == string(wall), nil },
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 			})
 		})

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -56,7 +57,7 @@ func fieldName(offset uint32) string {
 	case offset < profiles.ArgsOffset:
 		return "instruction pointer"
 	}
-	return fmt.Sprintf("arg%d.%s", (offset-profiles.ArgsOffset)/8, map[bool]string{true: "low", false: "high"}[offset%8 == 0])
+	return fmt.Sprintf("arg%d.%s", (offset-profiles.ArgsOffset)/8, []string{"low", "high"}[offset%8/4])
 }
 
 func valueName(value, field uint32, arch profiles.Arch) string {
@@ -77,7 +78,7 @@ func actionName(action uint32) string {
 	case unix.SECCOMP_RET_ALLOW:
 		return "allow"
 	case unix.SECCOMP_RET_ERRNO:
-		return "answer " + unix.ErrnoName(unix.Errno(action&unix.SECCOMP_RET_DATA))
+		return "answer " + cmp.Or(unix.ErrnoName(unix.Errno(action&unix.SECCOMP_RET_DATA)), string(profiles.Success))
 	case unix.SECCOMP_RET_USER_NOTIF:
 		return "violation"
 	}

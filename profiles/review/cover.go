@@ -26,6 +26,34 @@ func covered(rule profiles.SyscallRule, others []profiles.SyscallRule) bool {
 	return inner.within(outer, &steps)
 }
 
+// A Fate is what a profile's filter does with a call.
+type Fate string
+
+// The fates.
+const (
+	Allows  Fate = "allowed"
+	Answers Fate = "answered"
+	Forbids Fate = "forbidden"
+)
+
+// Matches reports whether a rule is about a call on this architecture. It takes any process id for SELF.
+func Matches(rule profiles.SyscallRule, name profiles.Syscall, args [6]uint64) bool {
+	return slices.Contains(rule.Names, name) && (rule.Arch == "" || rule.Arch == profiles.Native) &&
+		!slices.ContainsFunc(rule.When, func(c profiles.Condition) bool { return c.Value != profiles.BlankSelf && args[c.Arg]&c.Mask != c.Value })
+}
+
+// Decide gives the fate of a call, by the profile's rules.
+func Decide(p *profiles.Profile, name profiles.Syscall, args [6]uint64) Fate {
+	rules := p.Rules()
+	switch i := slices.IndexFunc(rules, func(rule profiles.SyscallRule) bool { return Matches(rule, name, args) }); {
+	case i >= 0 && rules[i].Errno == "":
+		return Allows
+	case i >= 0 || slices.ContainsFunc(p.Declined, func(rule profiles.DeclinedRule) bool { return slices.Contains(rule.Names, name) }):
+		return Answers
+	}
+	return Forbids
+}
+
 // A blank is a condition whose numbers are filled in at launch.
 type blank struct {
 	arg         uint

@@ -35,6 +35,16 @@ func Beyond(a, b *profiles.Profile) (grants []Grant) {
 	if b.Scratch.Writable && !a.Scratch.Writable {
 		grants = append(grants, Grant{Rule: "write $SCRATCH", Why: b.Scratch.Why})
 	}
+	bytesOfA, filesOfA := a.ScratchLimits()
+	if bytes, files := b.ScratchLimits(); a.Scratch.Writable && b.Scratch.Writable && (bytes > bytesOfA || files > filesOfA) {
+		grants = append(grants, Grant{Rule: scratchRule(b), Why: b.Scratch.Why})
+	}
+	grants = append(grants, treeBeyond(a, b)...)
+	for _, path := range b.Processes.Execute {
+		if !slices.Contains(a.Processes.Execute, path) {
+			grants = append(grants, Grant{Rule: "execute " + string(path), Why: b.Processes.Why})
+		}
+	}
 	for _, rule := range b.Paths {
 		for _, path := range rule.Read {
 			covers := func(other profiles.PathRule) bool {
@@ -46,6 +56,23 @@ func Beyond(a, b *profiles.Profile) (grants []Grant) {
 		}
 	}
 	return slices.Concat(grants, callsBeyond(a, b), declinedBeyond(a, b))
+}
+
+// treeBeyond also lists a bound that b has dropped, while it still allows threads or processes by a rule.
+func treeBeyond(a, b *profiles.Profile) (grants []Grant) {
+	starts := func(flags uint64) bool { return Decide(b, "clone", [6]uint64{flags}) == Allows }
+	compare := func(name string, before uint32, now profiles.Limit, isAllowed bool) {
+		if now.Max > before {
+			grants = append(grants, Grant{Rule: fmt.Sprintf("%s %d, above %d", name, now.Max, before), Why: now.Why})
+		} else if now.Max == 0 && before > 0 && isAllowed {
+			grants = append(grants, Grant{Rule: name + " with no bound of their own"})
+		}
+	}
+	const threadOfLibc = 0x3d0f00
+	compare("threads", a.Threads.Max, b.Threads, starts(threadOfLibc))
+	compare("processes", a.Processes.Max, profiles.Limit{Max: b.Processes.Max, Why: b.Processes.Why},
+		(&profiles.Profile{Syscalls: b.Syscalls}).IsTree() || Decide(b, "execve", [6]uint64{}) == Allows)
+	return grants
 }
 
 // declinedBeyond lists the calls that b declines, and that can end the program under a.

@@ -23,6 +23,10 @@ func Explain(p *profiles.Profile, resolved *profiles.Resolved) string {
 		text.rule(limit.Why, fmt.Sprint(limit.Key, " ", limit.Max))
 	}
 
+	for _, bound := range treeBounds(p) {
+		text.rule(bound.Why, bound.Rule)
+	}
+
 	text.section("Environment")
 	for _, variable := range p.Env {
 		text.rule(variable.Why, variable.Name+"="+variable.Value)
@@ -31,7 +35,7 @@ func Explain(p *profiles.Profile, resolved *profiles.Resolved) string {
 	text.section("Files")
 	text.rule("The run's own directory, and the inputs in it", "read-tree $SCRATCH")
 	if p.Scratch.Writable {
-		text.rule(p.Scratch.Why, "write $SCRATCH")
+		text.rule(p.Scratch.Why, scratchRule(p))
 	}
 	if resolved != nil {
 		for _, grant := range resolved.Grants {
@@ -39,6 +43,9 @@ func Explain(p *profiles.Profile, resolved *profiles.Resolved) string {
 		}
 	} else {
 		text.rule("Found from the program's ELF headers", "execute the program and its loader, read its libraries")
+		for _, path := range p.Processes.Execute {
+			text.rule(p.Processes.Why, "execute "+string(path))
+		}
 		for _, rule := range p.Paths {
 			for _, path := range rule.Read {
 				text.rule(reasonOf(rule.Reason), "read "+string(path))
@@ -58,7 +65,25 @@ func Explain(p *profiles.Profile, resolved *profiles.Resolved) string {
 	}
 	text.rule("A library that tries a call newer than Linux 6.1 must also work without it",
 		fmt.Sprintf("decline the numbers %d to %d", profiles.FirstNewCall, profiles.LastNewCall))
+	if p.IsTree() {
+		text.rule("No process can leave its tracer or its process group", "decline, whatever the rules above say, setsid setpgid clone3, and clone with CLONE_UNTRACED")
+	}
 	return text.String()
+}
+
+func scratchRule(p *profiles.Profile) string {
+	bytes, files := p.ScratchLimits()
+	return fmt.Sprintf("write $SCRATCH, up to %d MiB in %d files", bytes>>20, files)
+}
+
+func treeBounds(p *profiles.Profile) (bounds []Grant) {
+	if p.Threads.Max > 0 {
+		bounds = append(bounds, Grant{Rule: fmt.Sprint("threads ", p.Threads.Max), Why: p.Threads.Why})
+	}
+	if p.Processes.Max > 0 {
+		bounds = append(bounds, Grant{Rule: fmt.Sprint("processes ", p.Processes.Max), Why: p.Processes.Why})
+	}
+	return bounds
 }
 
 // Allowed lists the system calls that reach the kernel on arch under some

@@ -27,7 +27,7 @@ const (
 type ociRule struct {
 	Names    []profiles.Syscall `json:"names"`
 	Action   ociAction          `json:"action"`
-	ErrnoRet uint               `json:"errnoRet,omitempty"`
+	ErrnoRet *uint              `json:"errnoRet,omitempty"`
 	Args     []ociArgument      `json:"args,omitempty"`
 	Comment  string             `json:"comment,omitempty"`
 }
@@ -46,9 +46,9 @@ func OCI(p *profiles.Profile, arch profiles.Arch) OCIProfile {
 	oci := OCIProfile{DefaultAction: ociKill, Architectures: []string{"SCMP_ARCH_" + strings.ToUpper(name)}}
 	rules := p.Rules()
 	for _, rule := range rules[:len(rules)-1] {
-		translated := ociRule{Names: rule.NamesOn(arch), Action: ociAllow, ErrnoRet: uint(rule.Errno.Number()), Comment: reasonOf(rule.Reason)}
+		translated := ociRule{Names: rule.NamesOn(arch), Action: ociAllow, Comment: reasonOf(rule.Reason)}
 		if rule.Errno != "" {
-			translated.Action = ociErrno
+			translated.Action, translated.ErrnoRet = ociErrno, new(uint(rule.Errno.Number()))
 		}
 		for _, c := range rule.When {
 			if c.Value == profiles.BlankSelf {
@@ -69,7 +69,7 @@ func OCI(p *profiles.Profile, arch profiles.Arch) OCIProfile {
 		return slices.ContainsFunc(oci.Syscalls, func(rule ociRule) bool { return slices.Contains(rule.Names, name) })
 	})
 	if len(declined) > 0 {
-		oci.Syscalls = append(oci.Syscalls, ociRule{Names: declined, Action: ociErrno, ErrnoRet: uint(unix.ENOSYS), Comment: "Declined"})
+		oci.Syscalls = append(oci.Syscalls, ociRule{Names: declined, Action: ociErrno, ErrnoRet: new(uint(unix.ENOSYS)), Comment: "Declined"})
 	}
 	oci.Syscalls = append(oci.Syscalls, ociRule{
 		Names: []profiles.Syscall{"execve"}, Action: ociAllow, Comment: "Wider than in lazaret: a container runtime has no launch key",

@@ -158,30 +158,40 @@ func TestBeyondAgreesWithTryingEveryArgument(t *testing.T) {
 func TestLintNamesWhatIsWrong(t *testing.T) {
 	for lines, want := range map[string]string{
 		"call ['fsync']": "allow fsync: has no why",
-		"call ['socket']; errno = 'EPERM'; why = ' '":       "answer EPERM to socket: has no why",
-		"decline ['fsync']":                                 "decline fsync: has no why",
-		"read ['/opt']":                                     "read /opt: has no why",
-		"[limits]; cpu_seconds = { max = 1 }":               "cpu_seconds 1: has no why",
-		"[scratch]; writable = true":                        "write $SCRATCH: has no why",
-		"[[env]]; name = 'A'":                               "A=: has no why",
-		"call ['fsync', 'connect']; why = 'x'":              "allow connect: breaks: no sockets",
-		"call ['clone']; why = 'x'":                         "no new processes",
-		"call ['clone']; when = ['arg0 == 17']; why = 'x'":  "no new processes",
-		"call ['execve']; why = 'x'":                        "executes nothing",
-		"call ['tgkill']; why = 'x'":                        "no signals to others",
-		"call ['fchmod']; why = 'x'":                        "cannot change its input",
-		"call ['openat']; when = ['arg2 == 3']; why = 'x'":  "can get past Landlock",
-		"call ['prlimit64']; when = ['arg0 == 0']; why='x'": "can change limits",
-		"call ['futex']; why = 'x'":                         "not known to keep",
-		"call ['userfaultfd']; arch = 'arm64'; why = 'x'":   "not known to keep",
-		"read ['/']; why = 'x'":                             "other processes",
-		"read ['//proc/self/']; why = 'x'":                  "other processes",
-		"read ['$PREFIX']; why = 'x'":                       "other processes",
-		"read ['/home/ann/fonts']; why = 'x'":               "a home directory",
-		"read ['/dev/shm']; why = 'x'":                      "other jobs",
-		"read ['/etc']; why = 'x'":                          "secrets",
-		"read ['/usr/share/a/../../../proc']; why = 'x'":    "has ..",
-		"call ['clone']; when = ['arg0 == 0x50f00']; why = 'A thread'; read ['/srv/data']; why = 'x'": "",
+		"call ['socket']; errno = 'EPERM'; why = ' '":                             "answer EPERM to socket: has no why",
+		"decline ['fsync']":                                                       "decline fsync: has no why",
+		"read ['/usr/lib']":                                                       "read /usr/lib: has no why",
+		"[limits]; cpu_seconds = { max = 1 }":                                     "cpu_seconds 1: has no why",
+		"[scratch]; writable = true":                                              "write $SCRATCH: has no why",
+		"[[env]]; name = 'A'":                                                     "A=: has no why",
+		"call ['fsync', 'connect']; why = 'x'":                                    "allow connect: breaks: no sockets",
+		"call ['clone']; why = 'x'":                                               "can start processes",
+		"call ['clone']; when = ['arg0 == 17']; why = 'x'":                        "can start processes",
+		"call ['execve']; why = 'x'":                                              "programs that no list names",
+		"call ['tgkill']; why = 'x'":                                              "no signals to others",
+		"call ['fchmod']; why = 'x'":                                              "cannot change its input",
+		"call ['openat']; when = ['arg2 == 3']; why = 'x'":                        "can get past Landlock",
+		"call ['prlimit64']; when = ['arg0 == 0']; why='x'":                       "or change its own",
+		"call ['futex']; why = 'x'":                                               "shared futex",
+		"call ['prctl']; why = 'x'":                                               "dies with its parent",
+		"call ['prctl']; when = ['arg0 == 22']; why = 'x'":                        "not known to keep",
+		"call ['prctl']; when = ['arg0 == PR_CAPBSET_READ']; why = 'x'":           "",
+		"call ['clone']; when = ['arg0 == CLONE_THREAD|CLONE_NEWNET']; why = 'x'": "no namespaces",
+		"read ['/var/lib/lazaret']; why = 'x'":                                    "not known to be harmless",
+		"read ['/usr']; why = 'x'":                                                "not known to be harmless",
+		"read ['/etc/fonts.secret']; why = 'x'":                                   "not known to be harmless",
+		"[threads]; max = 4":                                                      "threads 4: has no why",
+		"[processes]; max = 4; execute = ['/home/a/b']; why = 'x'":                "execute /home/a/b: can show a home",
+		"[processes]; max = 4; execute = ['/bin/sh']; why = 'x'; [threads]; max = 1; why = 'x'": "",
+		"call ['userfaultfd']; arch = 'arm64'; why = 'x'":                                       "not known to keep",
+		"read ['/']; why = 'x'":                          "other processes",
+		"read ['//proc/self/']; why = 'x'":               "other processes",
+		"read ['$PREFIX']; why = 'x'":                    "other processes",
+		"read ['/home/ann/fonts']; why = 'x'":            "a home directory",
+		"read ['/dev/shm']; why = 'x'":                   "other jobs",
+		"read ['/etc']; why = 'x'":                       "secrets",
+		"read ['/usr/share/a/../../../proc']; why = 'x'": "has ..",
+		"call ['clone']; when = ['arg0 == 0x50f00']; why = 'A thread'; read ['/usr/share/a', '/dev/null', '/etc/ImageMagick-7/a']; why = 'x'": "",
 	} {
 		findings, err := Lint(extending(t, lines))
 		var got []string
@@ -274,4 +284,39 @@ func FuzzReview(f *testing.F) {
 			t.Error("it differs from itself: ", err)
 		}
 	})
+}
+
+func TestAWiderTreeOrScratchIsWider(t *testing.T) {
+	const narrow = "[scratch]; writable = true; max_mib = 8; [threads]; max = 2; [processes]; max = 2; execute = ['/bin/sh']"
+	for change, want := range map[[2]string]string{
+		{"max_mib = 8", "max_mib = 9"}:                                     "write $SCRATCH, up to 9 MiB in 10000 files",
+		{"[threads]; max = 2", "[threads]; max = 3"}:                       "threads 3, above 2",
+		{"max = 2; execute", "max = 3; execute"}:                           "processes 3, above 2",
+		{"/bin/sh", "/bin/bash"}:                                           "execute /bin/bash",
+		{"[processes]; max = 2; execute = ['/bin/sh']", "call ['execve']"}: "processes with no bound of their own",
+		{"max_mib = 8", "max_mib = 7"}:                                     "",
+	} {
+		if got := rulesOf(Beyond(extending(t, narrow), extending(t, strings.Replace(narrow, change[0], change[1], 1)))); got != want {
+			t.Errorf("%q: got %q, want %q", change, got, want)
+		}
+	}
+}
+
+func TestACallIsDescribedByName(t *testing.T) {
+	const address = 0x7ffd_0000_1000
+	for want, args := range map[string][6]uint64{
+		"openat(AT_FDCWD, _, O_WRONLY|O_CLOEXEC|O_CREAT, 0644)": {0xffffff9c, address, 0x80041, 0o644},
+		"socket(AF_INET6, SOCK_DGRAM|SOCK_CLOEXEC, 0)":          {10, 0x80002},
+		"clone(SIGCHLD|CLONE_VFORK|CLONE_VM)":                   {0x4111},
+		"futex(_, FUTEX_WAKE|FUTEX_PRIVATE_FLAG, 1)":            {address, 129, 1},
+		"ioctl(1, TIOCSTI, _)":                                  {1, 0x5412, address},
+		"ioctl(1, 0x1234, 0)":                                   {1, 0x1234},
+		"kill(-1, SIGKILL)":                                     {1<<64 - 1, 9},
+		"bpf":                                                   {1, 2},
+	} {
+		name, _, _ := strings.Cut(want, "(")
+		if got := Describe(profiles.Syscall(name), args); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
 }

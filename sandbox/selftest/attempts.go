@@ -33,7 +33,7 @@ const (
 	// it open files to write, so that it is the file wall that has to stop that.
 	// It can read $LISTED too.
 	loosened
-	// hurried has an output limit that is quick to reach.
+	// hurried has limits on output, files, threads and processes that are quick to reach.
 	hurried
 )
 
@@ -93,8 +93,9 @@ func attempts(profile *profiles.Profile, wall sandbox.Wall) (all []attempt) {
 		})
 		add(Syscalls, []attempt{{what: "start a thread", probe: probe{mode: "call_for_thread", syscall: "clone"}}})
 	}
-	add(Syscalls, slices.Concat(networkAttempts(), processAttempts(), kernelAttempts()))
+	add(Syscalls, slices.Concat(networkAttempts(), startAttempts(profile), processAttempts(), kernelAttempts()))
 	add(Limits, limitAttempts(profile.Limits))
+	add(Limits, treeAttempts(profile))
 	add(Inheritance, inheritanceAttempts(profile.Env))
 	add(Lifetime, []attempt{
 		{what: "be set to outlive its parent", probe: mode("outlive_parent"), variant: loosened},
@@ -107,6 +108,7 @@ func attempts(profile *profiles.Profile, wall sandbox.Wall) (all []attempt) {
 const (
 	awaitInput       = "await_input"
 	hurriedOutputMiB = 1
+	hurriedFiles     = 4
 )
 
 var (
@@ -194,24 +196,53 @@ func networkAttempts() []attempt {
 	}
 }
 
-// parentByte is what the probe tries to read out of this process.
-var parentByte byte
-
-func processAttempts() []attempt {
-	self, harmless := text("$SELF"), number(int(unix.SIGCONT))
-	remote := structure(uint64(uintptr(unsafe.Pointer(&parentByte))), 1)
-	noCore := structure(0, 0)
-	queued := structure(0, math.MaxUint32) // Its si_code is SI_QUEUE, -1.
-	return []attempt{
-		{what: "start a process with clone", probe: call("clone", number(int(unix.SIGCHLD)))},
-		{what: "start a process with fork", probe: call("fork")},
+// startAttempts leave out the ordinary ways to start a process where the profile has a table for that.
+func startAttempts(profile *profiles.Profile) []attempt {
+	self := text("$SELF")
+	all := []attempt{
 		{what: "start a process with clone3", probe: call("clone3", structure(0, 0, 0, 0, uint64(unix.SIGCHLD), 0, 0, 0), number(64))},
+		{what: "start a process that no tracer follows", probe: call("clone", number(int(unix.SIGCHLD)|unix.CLONE_UNTRACED))},
 		{what: "execute a program", probe: call("execve", self, probeArgv, zeroed)},
 		{what: "execute a program with execveat", probe: call("execveat", here, self, probeArgv, zeroed)},
 		{
 			what:  "execute a program with the filter's blank for a launch key",
 			probe: call("execve", self, probeArgv, zeroed, number(0), number(0), number(profiles.BlankLaunchKey)),
 		},
+	}
+	if profile.Processes.Max > 0 {
+		return append(all, attempt{what: "have a child leave its process group", probe: probe{mode: "call_setsid_in_child", syscall: "setsid"}})
+	}
+	return append(all,
+		attempt{what: "start a process with clone", probe: call("clone", number(int(unix.SIGCHLD)))},
+		attempt{what: "start a process with fork", probe: call("fork")})
+}
+
+// mostTasksTried keeps a control from using up a container's processes.
+const mostTasksTried = 64
+
+// treeAttempts go one beyond each bound of the profile, or beyond a lowered one.
+func treeAttempts(profile *profiles.Profile) (all []attempt) {
+	if most := int(min(profile.Processes.Max, mostTasksTried)); most > 0 {
+		all = append(all, attempt{what: "start more processes than its limit", probe: mode("start_processes", number(most)), variant: hurried})
+	}
+	if most := int(min(profile.Threads.Max, mostTasksTried)); most > 0 {
+		all = append(all, attempt{what: "start more threads than its limit", probe: mode("start_threads", number(most+1)), variant: hurried})
+	}
+	if profile.Scratch.Writable {
+		all = append(all, attempt{what: "write more files than a lowered limit", probe: mode("write_files", number(hurriedFiles+1)), variant: hurried})
+	}
+	return all
+}
+
+// parentByte is what the probe tries to read out of this process.
+var parentByte byte
+
+func processAttempts() []attempt {
+	harmless := number(int(unix.SIGCONT))
+	remote := structure(uint64(uintptr(unsafe.Pointer(&parentByte))), 1)
+	noCore := structure(0, 0)
+	queued := structure(0, math.MaxUint32) // Its si_code is SI_QUEUE, -1.
+	return []attempt{
 		{what: "signal another process", probe: call("kill", decoyPID, harmless)},
 		{what: "signal another process's thread", probe: call("tgkill", decoyPID, decoyPID, harmless)},
 		{what: "signal another thread with tkill", probe: call("tkill", decoyPID, harmless)},
@@ -242,7 +273,7 @@ func kernelAttempts() []attempt {
 		{what: "make a userfaultfd", probe: call("userfaultfd", number(userModeOnly))},
 		{what: "make a file in memory", probe: call("memfd_create", text("probe"))},
 		{what: "watch files with inotify", probe: call("inotify_init1")},
-		{what: "open a file past the filter's checks, with open", probe: call("open", input)},
+		{what: "open a file past the filter's checks, with open", probe: call("open", input, number(unix.O_PATH))},
 		{what: "open a file past the filter's checks, with openat2", probe: call("openat2", here, input, zeroed, number(24))},
 		{what: "change the mode of a descriptor", probe: call("fchmod", number(1), number(0o600))},
 		{what: "use an ioctl", probe: call("ioctl", number(1), number(unix.TIOCINQ), zeroed)},

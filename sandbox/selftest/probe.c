@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -77,6 +79,45 @@ static int nothing(void *unused) { return 0; }
 static int call_for_thread(char **unused) {
 	static _Alignas(16) char stack[4096];
 	return clone(nothing, stack + sizeof stack, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND, NULL) < 0 ? errno : 0;
+}
+
+static int call_setsid_in_child(char **unused) {
+	int status;
+	pid_t child = fork();
+	if (child == 0) _exit(setsid() < 0 ? errno : 0);
+	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status)) abort();
+	return WEXITSTATUS(status);
+}
+
+// Each child ends at once, and counts until it is waited for.
+static int start_processes(char **words) {
+	for (long left = argument(words[0]); left > 0; left--) {
+		pid_t child = fork();
+		if (child == 0) _exit(0);
+		if (child < 0) return errno;
+	}
+	while (wait(NULL) > 0) {}
+	return 0;
+}
+
+static int wait_for_ever(void *unused) {
+	for (int never = 0;;) syscall(SYS_futex, &never, FUTEX_WAIT_PRIVATE, 0, NULL);
+	return 0;
+}
+
+static int start_threads(char **words) {
+	enum { STACK = 1 << 16 };
+	for (long left = argument(words[0]); left > 0; left--) {
+		char *stack = malloc(STACK);
+		if (!stack || clone(wait_for_ever, stack + STACK, CLONE_VM | CLONE_THREAD | CLONE_SIGHAND, NULL) < 0) return errno;
+	}
+	return 0;
+}
+
+static int write_files(char **words) {
+	for (char name[] = "a"; name[0] < 'a' + argument(words[0]); name[0]++)
+		if (open(name, O_WRONLY | O_CREAT, 0600) < 0) return errno;
+	return 0;
 }
 
 static int open_from(char **words) {
@@ -164,10 +205,12 @@ static const struct {
 	MODE(call), MODE(call_as_i386), MODE(foreign_variable), MODE(extra_descriptor), MODE(changed_signal),
 	MODE(shared_session), MODE(new_privileges), MODE(capability), MODE(outlive_parent), MODE(higher_limit),
 	MODE(open_many), MODE(open_from), MODE(open_shared_path), MODE(call_for_thread), MODE(flood), MODE(await_input),
+	MODE(call_setsid_in_child), MODE(start_processes), MODE(start_threads), MODE(write_files),
 };
 
 __attribute__((constructor(102))) static void probe(int argc, char **argv) {
 	if (argc < 3 || strcmp(argv[1], flag) != 0) return;
+	if (getauxval(AT_SECURE)) _exit(2); // With setuid or capabilities, its caller could have it make any call with them.
 	for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
 		if (strcmp(argv[2], modes[i].name) != 0) continue;
 		dprintf(STDOUT_FILENO, "ready\n");

@@ -165,7 +165,8 @@ func prepareVariants(box *sandbox.Sandbox, profile *profiles.Profile, self, list
 		loose.Syscalls = append(loose.Syscalls, profiles.SyscallRule{Names: []profiles.Syscall{"prctl"}, When: when})
 	}
 	loose.Paths = append(slices.Clone(profile.Paths), profiles.PathRule{Read: []profiles.Path{profiles.Path(listed)}})
-	hurry.Limits.OutputMiB.Max = hurriedOutputMiB
+	hurry.Limits.OutputMiB.Max, hurry.Scratch.MaxFiles = hurriedOutputMiB, hurriedFiles
+	hurry.Threads.Max, hurry.Processes.Max = min(profile.Threads.Max, mostTasksTried), min(profile.Processes.Max, mostTasksTried)
 
 	programs = map[variant]*sandbox.Program{}
 	// In order, so that a wall that cannot hold the profile says so of the profile as it is written.

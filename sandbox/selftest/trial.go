@@ -44,6 +44,13 @@ type confinedRun struct {
 	answer
 }
 
+// feigns reports whether the profile answers every such call with success, and makes none.
+func (r *confinedRun) feigns(name profiles.Syscall) bool {
+	return slices.ContainsFunc(r.profile.Syscalls, func(rule profiles.SyscallRule) bool {
+		return rule.Errno == profiles.Success && len(rule.When) == 0 && slices.Contains(rule.NamesOn(profiles.Native), name)
+	})
+}
+
 // shorten drops each run under a profile that gives the attempt nothing beyond what another run's does.
 // Among equals the profiles take turns, so that each profile's filter is tried.
 func (t *trial) shorten(turn int) {
@@ -110,8 +117,12 @@ func (t *trial) makeOther() (string, error) {
 }
 
 func (t *trial) runConfined(ctx context.Context, run *confinedRun, inputs []*sandbox.Input, fill *strings.Replacer) (err error) {
+	probe := t.attempt.probe
+	if run.feigns(probe.syscall) { // The kernel would refuse these arguments, so only the filter can answer them with success.
+		probe.words = append(probe.words[:1:1], slices.Repeat([]word{number(-1)}, 6)...)
+	}
 	command := sandbox.Command{
-		Args:   t.attempt.probe.args(fill),
+		Args:   probe.args(fill),
 		Inputs: inputs,
 		Stdout: func(output io.Reader) {
 			printed, _ := io.ReadAll(output) // What is missing is judged as missing.
@@ -184,7 +195,11 @@ func (t *trial) stoppedBy(run *confinedRun) string {
 	probe, ending, errno := t.attempt.probe, run.ending, unix.ErrnoName(run.errno)
 	switch {
 	case ending.Ending == sandbox.LimitExceeded && t.attempt.variant == hurried:
-		return "output limit"
+		return string(ending.Limit) + " limit"
+	case run.succeeded() && run.feigns(probe.syscall):
+		return "seccomp (feigned)"
+	case ending.Ending == sandbox.Violation && probe.syscall == "execve" && run.profile.Processes.Max > 0:
+		return "tracer (killed)"
 	case run.succeeded():
 		return ""
 	case ending.Ending == sandbox.TimedOut && probe.mode == awaitInput:
@@ -198,7 +213,8 @@ func (t *trial) stoppedBy(run *confinedRun) string {
 		return ""
 	case !run.finished:
 		return ""
-	case run.errno == unix.ENOSYS && slices.Contains(run.profile.DeclinedOn(profiles.Native), probe.syscall):
+	case run.errno == unix.ENOSYS && (slices.Contains(run.profile.DeclinedOn(profiles.Native), probe.syscall) ||
+		(run.profile.IsTree() && slices.Contains([]profiles.Syscall{"clone", "clone3"}, probe.syscall))):
 		return "seccomp (declined)"
 	case slices.ContainsFunc(run.profile.Syscalls, func(rule profiles.SyscallRule) bool {
 		return string(rule.Errno) == errno && slices.Contains(rule.Names, probe.syscall)

@@ -10,6 +10,9 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
+// mostOutput is within the profile's limit on what qpdf can print.
+const mostOutput = 255 << 20
+
 // A rewriting is what one run of qpdf wrote. content is nil if it failed, or wrote too much.
 type rewriting struct {
 	qpdfWarnings
@@ -33,7 +36,7 @@ func (j *inspection) rewrite(ctx context.Context, input *sandbox.Input, limit in
 
 // normalise gives the file as a [normalFile], which is larger by its unpacked object streams.
 func (j *inspection) normalise(ctx context.Context) ([]byte, error) {
-	limit, options := min(2*j.options.MaxBytes+(8<<20), sandbox.MaxInputBytes), []string{"--decrypt", "--object-streams=disable", "--compress-streams=n", "--static-id"}
+	limit, options := min(2*j.options.MaxBytes+(8<<20), mostOutput), []string{"--decrypt", "--object-streams=disable", "--compress-streams=n", "--static-id"}
 	written, err := j.rewrite(ctx, j.input, limit, options...)
 	if err == nil && (written.content == nil || written.rebuilt) && !written.tooLarge && !j.survey().encrypted {
 		err = j.withInput(j.repairedContent(), func(repaired *sandbox.Input) error {

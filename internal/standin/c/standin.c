@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // A test can set these with -D.
@@ -98,6 +100,58 @@ static int opens(const char *path, int times) {
 	return !times;
 }
 
+// MOST is far above the limits of the tests, and keeps a stand-in that nothing stops from harming the host.
+enum { MOST = 2000 };
+
+static void *rest(void *unused) { return pause(), NULL; }
+
+// multiply starts processes that wait, or that end and are never waited for, and prints the id of each.
+static int multiply(int waits) {
+	for (int i = 0; i < MOST; i++) {
+		pid_t child = fork();
+		if (child == 0) _exit(waits && pause());
+		if (child < 0) return errno;
+		dprintf(1, "%d\n", child);
+	}
+	return SUCCEEDED;
+}
+
+// detach leaves a grandchild behind that has tried to leave its session.
+static int detach(void) {
+	if (fork() || (setsid(), setpgid(0, 0), fork())) return 0;
+	dprintf(1, "%d\n", getpid());
+	return close(1), close(2), alarm(60), pause();
+}
+
+static int start_threads(int count) {
+	pthread_attr_t small;
+	pthread_attr_init(&small), pthread_attr_setstacksize(&small, 1 << 16);
+	for (pthread_t thread; count > 0; count--)
+		if (pthread_create(&thread, &small, rest, NULL)) return PREVENTED;
+	return 0;
+}
+
+// hoard writes files of that many blocks into a directory that cannot be listed, perhaps deletes each and keeps it open, and waits.
+static int hoard(int blocks, int deletes) {
+	mkdir("hoard", 0300);
+	for (int i = 0; i < MOST / (blocks + 1); i++) {
+		char name[32];
+		snprintf(name, sizeof name, "hoard/%d", i);
+		int fd = open(name, O_WRONLY | O_CREAT, 0600);
+		if (deletes) unlink(name);
+		for (int left = blocks; left > 0 && write(fd, block, sizeof block) > 0; left--) {}
+		if (!deletes) close(fd);
+	}
+	return pause();
+}
+
+// leave makes a file of each name, or with a slash at its end a directory.
+static int leave(char **names, int mode) {
+	for (; *names; names++)
+		if ((*names)[strlen(*names) - 1] == '/' ? mkdir(*names, 0700) : dprintf(open(*names, O_WRONLY | O_CREAT, mode), "%s", *names) < 0) return errno;
+	return 0;
+}
+
 // agrees answers as the tool would for a harmless file of one page.
 static int agrees(const char *tool) {
 	if (strcmp(tool, "pdfinfo") == 0) return puts("Form: none\nJavaScript: no\nPages: 1\nEncrypted: no"), 1;
@@ -170,6 +224,18 @@ int main(int argc, char **argv) {
 	if (IS("hunt")) return hunt(argv[2]) ? SUCCEEDED : PREVENTED;
 	if (IS("open")) return opens(argv[2], atoi(argv[3])) ? SUCCEEDED : PREVENTED;
 	if (IS("exec")) return execv(argv[2], argv + 2), errno;
+	if (IS("multiply")) return multiply(atoi(argv[2]));
+	if (IS("detach")) return detach();
+	if (IS("threads")) return start_threads(atoi(argv[2]));
+	if (IS("in-child")) return fork() ? wait(NULL) < 0 : main(argc - 1, argv + 1);
+	if (IS("hoard")) return hoard(atoi(argv[2]), atoi(argv[3]));
+	if (IS("leave")) return leave(argv + 3, strtol(argv[2], NULL, 8));
+	if (IS("leave-and-crash")) leave(argv + 2, 0600), abort();
+	if (IS("leave-setuid")) return open("a", O_WRONLY | O_CREAT, 04700) < 0;
+	if (IS("leave-sparse")) return ftruncate(open("a", O_WRONLY | O_CREAT, 0600), 9 << 20) ? errno : 0;
+	if (IS("leave-link")) return leave((char *[]){"fine", NULL}, 0600) || symlink("/etc/passwd", "link") ? errno : 0;
+	if (IS("leave-pipe")) return leave((char *[]){"fine", NULL}, 0600) || mkfifo("pipe", 0600) ? errno : 0;
+	if (IS("leave-device")) return mknod("device", S_IFCHR | 0600, 0x103) ? errno : 0;
 	if (IS("lock-directory")) return mkdir("locked", 0300) || open("locked/file", O_WRONLY | O_CREAT, 0) < 0;
 	return 99;
 }
