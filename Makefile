@@ -90,7 +90,7 @@ images: $(if $(SOURCE),$(SYFT))
 
 imagetest: $(RUNSC)
 	@scripts/need $(BUILD_PACKAGES)
-	go build -trimpath -tags seccomp -o bin/ ./tests/imagetest/cmd/lazaret-imagetest
+	go build -trimpath -tags seccomp -o bin/ ./images/cmd/lazaret-imagetest
 	ln -sf "$(RUNSC)" bin/runsc
 
 # What is pushed must run on every node.
@@ -112,7 +112,7 @@ run: lazaret
 	@bin/lazaret check $(or $(FILES),samples || [ $$? = 1 ])
 
 stack:
-	@go build -o bin/stack ./tests/stack/cmd/stack
+	@go build -o bin/stack ./cmd/lazaret-stack
 
 up demo: build stack $(if $(FORGE),$(SYFT))
 	@scripts/need $(PDF_PACKAGES) clamav-daemon
@@ -134,16 +134,18 @@ deep-tools: all-packages imagetest $(VIEWERS)/node_modules $(OLD_RUNSC) $(CONDA_
 	$(MAKE) images SOURCE=on
 
 test: test-tools
-	$(TEST_ENV) go test -timeout 30m ./...
+	$(TEST_ENV) go test ./...
+	$(TEST_ENV) go -C tests test -timeout 30m ./...
 	$(TEST_ENV) go -C api test ./...
 
 test-deep: fuzz deep-tools
 	PATH="$(CONDA_TOOLS)/bin:$$PATH" go test -count=1 ./profiles ./tools/pdf
-	$(TEST_ENV) go test -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep' -v ./tools/pdf ./tests ./tests/chart ./tests/cluster
-	$(TEST_ENV) go -C api test -count=1 -parallel 12 -tags deep -run '^TestDeep' -v ./internal/service
+	$(TEST_ENV) scripts/gotest . -count=1 -tags deep -run '^TestDeep' -v ./tools/pdf
+	$(TEST_ENV) scripts/gotest tests -count=1 -p 1 -timeout 45m -tags deep -run '^TestDeep' -v . ./chart ./cluster
+	$(TEST_ENV) scripts/gotest api -count=1 -parallel 12 -tags deep -run '^TestDeep' -v ./internal/service
 
 test-released: test-tools $(RELEASED)
-	$(TEST_ENV) go test -count=1 -tags deep -run '^TestReleased' -v ./tests $(if $(FIXTURES),-args -fixtures "$(abspath $(FIXTURES))")
+	$(TEST_ENV) scripts/gotest tests -count=1 -tags deep -run '^TestReleased' -v . $(if $(FIXTURES),-args -fixtures "$(abspath $(FIXTURES))")
 
 prove: $(if $(findstring TestDeep,$(TEST)),deep-tools,test-tools)
 	@$(TEST_ENV) scripts/prove $(TEST)
@@ -154,23 +156,24 @@ fuzz:
 
 lint: $(LINT)
 	@scripts/need $(BUILD_PACKAGES) shellcheck
-	for module in . api; do \
+	for module in . api tests; do \
 		(cd $$module && go vet -tags deep,seccomp ./... && $(LINT) run && go mod tidy -diff) || exit; \
 	done
 	for file in $$(find . -name '*.c'); do \
 		gcc -O1 -Wall -Wextra -Wno-unused-parameter -Werror -c -o /dev/null $$file || exit; \
 	done
-	shellcheck .ci/run scripts/* tests/stack/test-signatures
+	shellcheck .ci/run scripts/* internal/stack/test-signatures
 
 bench: $(RUNSC) $(RELEASED)
 	@scripts/need $(TEST_PACKAGES) time
-	go test -run '^$$' -bench Launch -benchtime 2000x ./tests
-	go test -run '^$$' -bench Service -benchtime 200x ./tests
-	$(TEST_ENV) go test -run '^$$' -bench Pictures -benchtime 31x ./tests
-	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth|Released)|API(Uploads|Small)' -benchtime 5x ./tests
-	$(TEST_ENV) go test -timeout 1h -run '^$$' -bench 'Backlog|Hostile|CheckMemory|Throughput|GVisorCheck|APISlow' -benchtime 1x ./tests
-	$(TEST_ENV) go test -run '^$$' -bench GVisorReady -benchtime 9x ./tests
-	go -C api test -run '^$$' -bench . -benchtime 500x ./internal/service
+	scripts/gotest tests -run '^$$' -bench Launch -benchtime 2000x .
+	scripts/gotest tests -run '^$$' -bench Service -benchtime 200x .
+	$(TEST_ENV) scripts/gotest tests -run '^$$' -bench Pictures -benchtime 31x .
+	$(TEST_ENV) scripts/gotest tests -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth|Released)|API(Uploads|Small)' -benchtime 5x .
+	$(TEST_ENV) scripts/gotest tests -timeout 1h -run '^$$' -bench 'Backlog|Hostile|CheckMemory|Throughput|GVisorCheck|APISlow' -benchtime 1x .
+	$(TEST_ENV) scripts/gotest tests -timeout 1h -run '^$$' -bench Disarm -benchtime 3x .
+	$(TEST_ENV) scripts/gotest tests -run '^$$' -bench GVisorReady -benchtime 9x .
+	scripts/gotest api -run '^$$' -bench . -benchtime 500x ./internal/service
 
 clean:
 	rm -rf bin dist

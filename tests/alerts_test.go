@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 const alertRules, alertCases = "../images/chart/alerts.yaml", "testdata/alerts.yaml"

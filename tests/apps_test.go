@@ -19,10 +19,10 @@ import (
 	"testing"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/roles/fetch"
 	"github.com/lazaret-sandbox/lazaret/supervisor"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // runFetcher runs the role in this process, where every name resolves to a public

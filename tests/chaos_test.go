@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 	"golang.org/x/sync/errgroup"
 )
 

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/corpus"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
-	"github.com/lazaret-sandbox/lazaret/tests/corpus"
 )
 
 // A cost is what some commands took, their children included.

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 func apiCommand(t *testing.T, env []string, words ...string) outcome {

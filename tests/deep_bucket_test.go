@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // realBucket gives the API's environment for a new bucket, and a function that counts its files.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/container"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
 )
 
 func TestDeepEachGVisorGetsAWallThatHolds(t *testing.T) {
@@ -43,7 +43,7 @@ func TestDeepEachGVisorGetsAWallThatHolds(t *testing.T) {
 
 func TestDeepTheBrokersOwnTestsPassInGVisor(t *testing.T) {
 	binary := filepath.Join(filepath.Dir(lazaret), "broker.test")
-	testkit.Output(t, "go", "test", "-c", "-o", binary, module+"/sandbox")
+	testkit.Output(t, "go", "-C", "..", "test", "-c", "-o", binary, module+"/sandbox")
 	got := runInPod(t, gVisor(t, "RUNSC"), "env", "CI=true", "TMPDIR=/mnt", binary, "-test.v",
 		"-test.run", "(NoSpelling|ALinkThatIsSwapped|ShowsNoProcess|OnlyAWritable|HarmlessQuestion|InputsAreReadOnly|NonDumpable|Cancellation)/broker")
 	if got.code != 0 || strings.Count(got.stdout, "    --- PASS: ") != 6 || !strings.Contains(got.stdout, "--- PASS: TestALinkThatIsSwapped") {

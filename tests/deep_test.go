@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/corpus"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
-	"github.com/lazaret-sandbox/lazaret/tests/corpus"
 )
 
 const root, nobody = 0, 65534
@@ -109,7 +109,7 @@ func TestDeepAnUnreadableFileGetsItsLine(t *testing.T) {
 func TestDeepRulesThatAreOnlyForCondaForgeAreNeededThere(t *testing.T) {
 	t.Setenv("ONLY_FOR", "conda-forge")
 	t.Setenv("PATH", testkit.NeedPath(t, "CONDA_TOOLS", "bin")+":"+os.Getenv("PATH"))
-	t.Log(testkit.Output(t, "go", "test", "-count=1", "-v", "-tags", "deep", "-run", "Tight", module+"/tools/pdf"))
+	t.Log(testkit.Output(t, "../scripts/gotest", "..", "-count=1", "-v", "-tags", "deep", "-run", "Tight", "./tools/pdf"))
 }
 
 func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
@@ -147,7 +147,7 @@ func TestDeepGoInstallGivesOneWholeBinary(t *testing.T) {
 
 func TestDeepSandboxTestsPassForAnOrdinaryUser(t *testing.T) {
 	binary := filepath.Join(filepath.Dir(lazaret), "sandbox.test")
-	if got := run(t, command(t, "go", "test", "-c", "-o", binary, module+"/sandbox")); got.code != 0 {
+	if got := run(t, command(t, "go", "-C", "..", "test", "-c", "-o", binary, module+"/sandbox")); got.code != 0 {
 		t.Fatalf("%+v", got)
 	}
 	if got := run(t, as(t, nobody, command(t, binary, "-test.skip", "FiveThousand"))); got.code != 0 {
@@ -184,5 +184,26 @@ func TestDeepTheSupervisorAsAnOrdinaryUser(t *testing.T) {
 		s.once(t, "supervisor", nil, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", lazaret, "supervise", "--wall", string(wall))
 		awaitReason(t, s.api, "")
 		s.expect(t, s.propose(t, "good", goodPDF), "30s", "checked")
+	}
+}
+
+// A setuid copy must not let its caller use the two constructors that act on their arguments.
+func TestDeepTheConstructorsRefusePrivileges(t *testing.T) {
+	testkit.NeedRoot(t)
+	setuid := lazaret + ".setuid"
+	testkit.Must(t, os.WriteFile(setuid, []byte(read(t, lazaret)), 0o755))
+	t.Cleanup(func() { testkit.Must(t, os.Remove(setuid)) })
+	testkit.Must(t, os.Chmod(setuid, 0o755|os.ModeSetuid))
+	// This plan is large enough to be read, and names no program. The stub reports that on descriptor 3.
+	plan := filepath.Dir(lazaret) + "/empty-plan"
+	testkit.Must(t, os.WriteFile(plan, make([]byte, 1<<16), 0o644))
+	for program, acts := range map[string]bool{lazaret: true, setuid: false} {
+		if got := run(t, as(t, nobody, command(t, program, "--self-test-probe", "call"))); strings.Contains(got.stdout, "ready") != acts {
+			t.Errorf("the probe of %s: %+v", program, got)
+		}
+		traced := run(t, command(t, "strace", "-u", "nobody", "-e", "trace=prctl", "bash", "-c", `exec -a lazaret-stub "$0" 4<"$1"`, program, plan))
+		if traced.code != 125 || strings.Contains(traced.stderr, "PR_SET_NO_NEW_PRIVS") != acts {
+			t.Errorf("the stub of %s: %+v", program, traced)
+		}
 	}
 }

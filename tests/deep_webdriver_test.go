@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // A driven browser is one that speaks WebDriver.

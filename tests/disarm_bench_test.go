@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/corpus"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/corpus"
 	"github.com/lazaret-sandbox/lazaret/tools/pdf"
 )
 

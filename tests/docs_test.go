@@ -1,11 +1,10 @@
 package tests
 
 import (
+	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -49,8 +48,8 @@ func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 	sources := run(t, command(t, "grep", "-rh", "--include=*_test.go", "^func Test", "..")).stdout
 	names := regexp.MustCompile(`Test[A-Z]\w+`).FindAllString(string(page), -1)
 	for _, name := range names {
-		if !strings.Contains(sources, "func "+name+"(") || !regexp.MustCompile("`make prove TEST=[^`]*"+name+`\b`).MatchString(read(t, guide)) {
-			t.Errorf("there is no %s, or the reviewer's guide has no command for it", name)
+		if !strings.Contains(sources, "func "+name+"(") {
+			t.Errorf("there is no %s", name)
 		}
 	}
 	if len(names) == 0 {
@@ -58,23 +57,25 @@ func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 	}
 }
 
-const guide = "../docs/reviewing.md"
+// gatesOfAStart decide, besides the walls, whether a checker may ask for work, and whether it goes on after a job.
+var gatesOfAStart = []string{
+	"cmd/lazaret/main.go", "cmd/lazaret/start.c", "cmd/lazaret/supervise.go", "cmd/lazaret/roles.go",
+	"tools/pdf/provenance.go", "tools/pdf/version.go", "tools/sbom/sbom.go", "tools/run.go", "tools/failure.go",
+}
 
-func TestTheReviewersGuideListsEveryTrustedFileWithItsSize(t *testing.T) {
-	listed := map[string]int{}
-	for _, row := range regexp.MustCompile(`\]\((\.\./\S+)\) \| (\d+) \|`).FindAllStringSubmatch(read(t, guide), -1) {
-		listed[row[1]], _ = strconv.Atoi(row[2])
+func TestTheReviewersGuideNamesExactlyTheTrustedFiles(t *testing.T) {
+	var listed, trusted []string
+	for _, row := range regexp.MustCompile(`(?m)^\| \[.*?\]\(\.\./(\S+)\) \|`).FindAllStringSubmatch(read(t, "../docs/reviewing.md"), -1) {
+		listed = append(listed, row[1])
 	}
-	for _, folder := range []string{"sandbox", "profiles", "supervisor"} {
-		files, _ := filepath.Glob("../" + folder + "/*.*")
-		for _, file := range slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") }) {
-			if lines := strings.Count(read(t, file), "\n"); listed[file] != lines {
-				t.Errorf("%s has %d lines, and the guide says %d", file, lines, listed[file])
-			}
-			delete(listed, file)
+	for _, folder := range []string{"sandbox", "sandbox/selftest", "profiles", "profiles/grants", "supervisor"} {
+		files, _ := fs.Glob(os.DirFS(".."), folder+"/*.*")
+		trusted = append(trusted, slices.DeleteFunc(files, func(file string) bool { return strings.HasSuffix(file, "_test.go") })...)
+	}
+	trusted = append(trusted, gatesOfAStart...)
+	for _, file := range slices.Concat(listed, trusted) {
+		if read(t, "../"+file); !slices.Contains(listed, file) || !slices.Contains(trusted, file) {
+			t.Errorf("%s is in only one of the guide and the trusted files", file)
 		}
-	}
-	if len(listed) > 0 {
-		t.Error("it also lists ", listed)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // expectRejection also wants the forge's setting named, to the app and in the worker's log.

@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // A gitea is a real forge on loopback, with the organisation acme.

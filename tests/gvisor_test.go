@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/lazaret-sandbox/lazaret/internal/container"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
 )
 
 // gVisor gives the runsc that a variable names: RUNSC is the current one, and OLD_RUNSC that of February 2026.

@@ -1,7 +1,6 @@
 package tests
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -10,26 +9,35 @@ import (
 // mayImport gives, for each top-level folder, the others that its code may use.
 var mayImport = map[string][]string{
 	"profiles":   {},
-	"sandbox":    {"profiles"},
+	"sandbox":    {"profiles", "internal"},
 	"tools":      {"profiles", "sandbox"},
 	"apiclient":  {},
 	"supervisor": {"apiclient"},
 	"roles":      {"apiclient", "tools"},
 	"cmd":        {"profiles", "sandbox", "tools", "apiclient", "supervisor", "roles", "internal"},
-	"images":     {},
-	"internal":   {"sandbox"},
-	"tests":      {"profiles", "sandbox", "tools", "apiclient", "images", "internal"},
+	"images":     {"profiles", "sandbox", "tools", "apiclient", "internal"},
+	"internal":   {"sandbox", "tools", "images"},
 }
 
 func TestTheCommandLinksNoDatabaseAndNeitherModuleNeedsTheOther(t *testing.T) {
-	linked := run(t, command(t, "go", "list", "-deps", module+"/cmd/lazaret")).stdout
-	for _, unwanted := range []string{"pgx", "sqlite", module + "/api/", "containerregistry", "opencontainers", "k8s.io", module + "/internal/test", module + "/internal/standin"} {
+	linked := run(t, command(t, "go", "-C", "..", "list", "-deps", module+"/cmd/lazaret")).stdout
+	for _, unwanted := range []string{"pgx", "sqlite", module + "/api/", "containerregistry", "opencontainers", "k8s.io", module + "/internal/test", module + "/internal/standin", module + "/internal/stack", module + "/images"} {
 		if !strings.Contains(linked, module+"/sandbox") || strings.Contains(linked, unwanted) {
 			t.Errorf("it links %s", unwanted)
 		}
 	}
-	if text, err := os.ReadFile("../go.mod"); err != nil || strings.Contains(string(text), "replace") || strings.Contains(string(text), module+"/api") {
-		t.Errorf("go.mod has a replace, or needs the API: %v", err)
+	for _, unwanted := range []string{"replace", module + "/api", "k8s.io", "chromedp"} {
+		if strings.Contains(read(t, "../go.mod"), unwanted) {
+			t.Errorf("go.mod names %s", unwanted)
+		}
+	}
+}
+
+func TestAPatternThatMatchesNothingFails(t *testing.T) {
+	for flags, want := range map[string]int{"-run TestDigestFollows": 0, "-run Nonesuch": 1, "-run TestDigestFollows -bench Nonesuch": 1} {
+		if got := run(t, command(t, append([]string{"../scripts/gotest", "../profiles"}, strings.Fields(flags)...)...)); got.code != want {
+			t.Errorf("%s: %+v", flags, got)
+		}
 	}
 }
 
@@ -38,7 +46,7 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 		first, _, _ := strings.Cut(strings.TrimPrefix(path, module+"/"), "/")
 		return first
 	}
-	listing := run(t, command(t, "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/..."))
+	listing := run(t, command(t, "go", "-C", "..", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/..."))
 	if listing.code != 0 || listing.stdout == "" {
 		t.Fatalf("%+v", listing)
 	}

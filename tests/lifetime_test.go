@@ -2,6 +2,7 @@ package tests
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -88,5 +89,30 @@ func TestCheckCanBeInterruptedWhileItWaitsForInput(t *testing.T) {
 	testkit.Must(t, check.Process.Signal(unix.SIGTERM))
 	if _ = check.Wait(); check.ProcessState.ExitCode() != 143 {
 		t.Error(check.ProcessState)
+	}
+}
+
+func TestKillingTheParentKillsTheWholeTree(t *testing.T) {
+	dir := t.TempDir()
+	standIn, profile := testkit.StandIn(t, dir, "standin"), dir+"/tree.toml"
+	testkit.Must(t, os.WriteFile(profile, []byte("extends = 'base'\nprocesses.max = 4\n[[syscalls]]\nnames = ['pause', 'ppoll', 'alarm', 'setitimer']"), 0o600))
+	for _, wall := range testkit.KernelWalls {
+		scratch := testkit.Scratch(t)
+		parent := command(t, lazaret, "run", "--wall", string(wall), "--scratch", scratch, "--profile", profile, "--", standIn, "detach")
+		printed, err := parent.StdoutPipe()
+		testkit.Must(t, errors.Join(err, parent.Start()))
+		var grandchild int
+		_, err = fmt.Fscan(printed, &grandchild)
+		isDead := func() bool {
+			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", grandchild))
+			return err != nil || strings.Contains(string(status), ") Z ")
+		}
+		if err != nil || isDead() {
+			t.Fatal("the control failed: there is no grandchild: ", err)
+		}
+		testkit.Must(t, parent.Process.Kill())
+		_ = parent.Wait() // It was killed.
+		testkit.Eventually(t, "the grandchild has died", isDead)
+		testkit.Output(t, lazaret, "run", "--scratch", scratch, "--profile", "base", "--", "true") // This removes what was left.
 	}
 }

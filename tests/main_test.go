@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 }
 
 func build(ctx context.Context, path string, flags ...string) error {
-	args := append(append([]string{"build", "-trimpath", "-o", path}, flags...), module+"/cmd/lazaret")
+	args := append(append([]string{"-C", "..", "build", "-trimpath", "-o", path}, flags...), module+"/cmd/lazaret")
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
@@ -91,8 +91,8 @@ func decodeSelfTest(t *testing.T, got outcome) *selftest.Report {
 	if err := json.Unmarshal([]byte(got.stdout), report); err != nil {
 		t.Fatalf("%v: %+v", err, got)
 	}
-	if want := map[bool]int{true: 0, false: 1}[report.Passed()]; got.code != want {
-		t.Errorf("exit code %d, want %d", got.code, want)
+	if got.code > 1 || (got.code == 0) != report.Passed() {
+		t.Errorf("exit code %d for a report that passed: %t", got.code, report.Passed())
 	}
 	return report
 }

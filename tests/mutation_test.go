@@ -101,6 +101,14 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			[]string{"be set to outlive its parent"},
 		},
 		{
+			"no_new_privs", stub, `must(plan, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "set no_new_privs", "");`, "", sandbox.Namespaces,
+			[]string{"be able to gain privileges"},
+		},
+		{
+			"a session of its own", stub, "setsid()", "setpgid(0, 0)", sandbox.Landlock,
+			[]string{"share the parent's session and terminal"},
+		},
+		{
 			"the deadline", "../sandbox/run.go", "child.stop(Result{Ending: TimedOut})", "", sandbox.Landlock,
 			[]string{"wait past a deadline"},
 		},
@@ -110,6 +118,9 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			t.Parallel()
 			testkit.Open(t, c.wall)
 			edits := []edit{{c.file, c.old, c.new}}
+			if c.without == "no_new_privs" { // Without it, the kernel takes a filter only from a process that has its capabilities.
+				edits = append(edits, edit{stub, "	drop_capabilities(plan);", ""})
+			}
 			if c.file == view || c.file == broker { // The check after an open would stop most of these too.
 				edits = append(edits, edit{broker, `call.Name == "openat"`, "false"})
 			}
@@ -118,6 +129,27 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			expectBreaches(t, report, c.breaches...)
 		})
 	}
+}
+
+// One build lacks all of these, since each has an attempt of its own.
+func TestSelfTestGoesRedWithoutTheTracerOrTheScratchLimits(t *testing.T) {
+	t.Parallel()
+	const trace = "../sandbox/trace.go"
+	profile := t.TempDir() + "/tree.toml"
+	testkit.Must(t, os.WriteFile(profile, []byte("extends = 'base'\nthreads.max = 2\nprocesses.max = 2\nscratch.writable = true\n"+
+		"[[syscalls]]\nnames = ['setsid', 'clone3']"), 0o600))
+	for _, wall := range testkit.KernelWalls {
+		if report := selfTest(t, command(t, lazaret, "selftest", "--json", "--profile", profile, "--wall", string(wall))); !report.Passed() {
+			t.Errorf("with every wall: %+v", report)
+		}
+	}
+	broken := mutant(t,
+		edit{trace, "processes > int(", "processes > 9999+int("}, edit{trace, "threads > int(", "threads > 9999+int("},
+		edit{trace, "profile.Processes.Max == 0 ||", "profile.Processes.Max >= 0 ||"},
+		edit{"../profiles/filter.go", "if p.IsTree() {", "if false {"}, edit{"../sandbox/scratch.go", "len(t.files) > mostFiles", "len(t.files) > 9999+mostFiles"})
+	expectBreaches(t, selfTest(t, command(t, broken, "selftest", "--json", "--profile", profile, "--wall", "landlock")),
+		"start more processes than its limit", "start more threads than its limit", "execute a program",
+		"have a child leave its process group", "start a process with clone3", "write more files than a lowered limit")
 }
 
 func TestWhatLintAcceptsPassesTheSelfTest(t *testing.T) {

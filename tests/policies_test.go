@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 func hexDigest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }

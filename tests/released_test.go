@@ -19,9 +19,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 var fixtures = flag.String("fixtures", "", "the directory to which the released API's databases are written")

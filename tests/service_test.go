@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/standin"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 	"golang.org/x/sys/unix"
 )
 

@@ -19,10 +19,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	archive "github.com/lazaret-sandbox/lazaret/internal/testarchive"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 	"github.com/lazaret-sandbox/lazaret/tools/untar"
 )
 
@@ -91,7 +91,7 @@ func madeUpForge(t testing.TB, archives map[string][]byte) string {
 // withStandInForSyft gives the environment of a worker, and the stand-in's path.
 func withStandInForSyft(t testing.TB) (env []string, path string) {
 	dir := t.TempDir()
-	testkit.Output(t, "env", "CGO_ENABLED=0", "go", "build", "-o", dir, "../internal/standin/syft")
+	testkit.Output(t, "env", "CGO_ENABLED=0", "go", "-C", "..", "build", "-o", dir, "./internal/standin/syft")
 	return []string{"PATH=" + dir}, dir + "/syft"
 }
 

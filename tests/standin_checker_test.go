@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 	"github.com/lazaret-sandbox/lazaret/internal/testkit"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
 )
 
 // A standInChecker speaks the contract, and runs no tool.

@@ -37,7 +37,7 @@ func TestScripts(t *testing.T) {
 					return errors.Join(err, os.CopyFS(filepath.Join(env.WorkDir, "samples"), os.DirFS("../../samples")))
 				},
 				Condition: func(name string) (bool, error) { return name == string(wall), nil },
-				Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+				Cmds:      map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 			})
 		})
 	}

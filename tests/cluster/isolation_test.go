@@ -69,6 +69,8 @@ func rerunIsolated(t *testing.T) {
 	output, err := again.CombinedOutput()
 	if t.Logf("\n%s", output); err != nil {
 		t.Fatal(err)
+	} else if strings.Contains(string(output), "no tests to run") {
+		t.Fatal("the test did not run in its own namespaces")
 	} else if strings.Contains(string(output), "--- SKIP") {
 		t.Skip("see above")
 	}

@@ -26,7 +26,7 @@ const RAR = "Rar!\x1a\x07\x00\xcf\x90\x73\x00\x00\x0d\x00\x00\x00\x00\x00\x00\x0
 // Signatures writes a database of that date, as date -d takes it, which finds only EICAR.
 func Signatures(t testing.TB, dir, date string) {
 	t.Helper()
-	Must(t, exec.CommandContext(t.Context(), Checkout("tests/stack/test-signatures"), dir, date).Run())
+	Must(t, exec.CommandContext(t.Context(), Checkout("internal/stack/test-signatures"), dir, date).Run())
 }
 
 // RealClamd starts clamd, with the project's configuration, on the signatures in dir and the project's own.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/lazaret-sandbox/lazaret/images/replacer"
+	"github.com/lazaret-sandbox/lazaret/images/internal/replacer"
 )
 
 type commandLine struct {

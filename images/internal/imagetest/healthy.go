@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/container"
+	"github.com/lazaret-sandbox/lazaret/internal/corpus"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/sandbox/selftest"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
-	"github.com/lazaret-sandbox/lazaret/tests/corpus"
 	"github.com/lazaret-sandbox/lazaret/tools/pdf"
 )
 

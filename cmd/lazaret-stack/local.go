@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 )
 
 const (

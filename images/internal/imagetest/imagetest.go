@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/lazaret-sandbox/lazaret/internal/container"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
 )
 
 // A Check is a group of rows that can be chosen.

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 )
 
 func demo(ctx context.Context) (err error) {

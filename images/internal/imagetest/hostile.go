@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/internal/container"
 	"github.com/lazaret-sandbox/lazaret/internal/standin"
 	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 )
 
 // startTime allows for clamd, which takes a while over ClamAV's real signatures.

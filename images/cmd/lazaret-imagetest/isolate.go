@@ -10,7 +10,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/lazaret-sandbox/lazaret/tests/imagetest"
+	"github.com/lazaret-sandbox/lazaret/images/internal/imagetest"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )

@@ -3,10 +3,10 @@ package main
 import (
 	"fmt"
 
+	"github.com/lazaret-sandbox/lazaret/images/internal/imagetest"
+	"github.com/lazaret-sandbox/lazaret/internal/container"
 	"github.com/lazaret-sandbox/lazaret/internal/junit"
 	"github.com/lazaret-sandbox/lazaret/internal/printable"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
-	"github.com/lazaret-sandbox/lazaret/tests/imagetest"
 )
 
 const rowFormat = "%-6s  %-12s  %-8s  %-57s  %s\n"

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/apiclient"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
-	"github.com/lazaret-sandbox/lazaret/tests/stack"
+	"github.com/lazaret-sandbox/lazaret/internal/container"
+	"github.com/lazaret-sandbox/lazaret/internal/stack"
 )
 
 const (

@@ -15,11 +15,11 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/lazaret-sandbox/lazaret/images/internal/imagetest"
+	"github.com/lazaret-sandbox/lazaret/internal/container"
+	"github.com/lazaret-sandbox/lazaret/internal/corpus"
 	"github.com/lazaret-sandbox/lazaret/internal/printable"
 	"github.com/lazaret-sandbox/lazaret/sandbox"
-	"github.com/lazaret-sandbox/lazaret/tests/container"
-	"github.com/lazaret-sandbox/lazaret/tests/corpus"
-	"github.com/lazaret-sandbox/lazaret/tests/imagetest"
 	"github.com/opencontainers/runc/libcontainer/seccomp"
 )
 
