@@ -21,7 +21,13 @@ import (
 
 func startClamd(t *testing.T, flags ...string) (*stack.Stack, *stack.Process) {
 	t.Helper()
+	return startClamdFrom(t, "", flags...)
+}
+
+func startClamdFrom(t *testing.T, path string, flags ...string) (*stack.Stack, *stack.Process) {
+	t.Helper()
 	s := newStack(t)
+	s.ClamdPath = path
 	signatures, err := stack.TestSignatures(t.Context(), s.Dir)
 	testkit.Must(t, err)
 	clamd, err := s.StartClamd(signatures, flags...)
@@ -65,12 +71,12 @@ func TestTheKeeperExitsWhenClamdIsShutDown(t *testing.T) {
 }
 
 func TestTheKeeperUpdatesAndEndsAClamdThatWillNotStop(t *testing.T) {
+	t.Parallel()
 	mirror, updates := emptyMirror(t)
 	dir := t.TempDir()
 	testkit.StandIn(t, dir, "clamd", "sleep")
-	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	flag, _ := official(t, "main.cvd", "daily.cld", "bytecode.cvd")
-	_, clamd := startClamd(t, flag, "--update", "--mirror", mirror, "--update-every=1s", "--life=5s")
+	_, clamd := startClamdFrom(t, dir+":"+os.Getenv("PATH"), flag, "--update", "--mirror", mirror, "--update-every=1s", "--life=5s")
 	awaitExit(t, clamd, 0)
 	if log := read(t, clamd.Log); strings.Count(log, "the signatures were not updated") < 2 || updates.Load() < 2 || !strings.Contains(log, "it has run for its time") {
 		t.Errorf("%d updates: %s", updates.Load(), log)

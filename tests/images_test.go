@@ -44,14 +44,14 @@ func startRegistry(t *testing.T) (address string) {
 }
 
 func TestImagesAreReproducibleAndHoldOnlyWhatTheyNeed(t *testing.T) {
+	t.Parallel()
 	testkit.NeedProgram(t, "apt-get")
 	first, second, repository := t.TempDir()+"/first", t.TempDir()+"/the second", startRegistry(t)+"/lazaret"
 	copyCheckout(t, first)
 	copyCheckout(t, second)
-	t.Setenv("MAKEFLAGS", "")
-	t.Setenv("ARCHITECTURES", runtime.GOARCH) // A deep test builds the other.
-	testkit.Output(t, "make", "-C", first, "images")
-	testkit.Output(t, "sh", "-c", `umask 077; TZ=Asia/Tokyo LC_ALL=C exec make -C "$0" images DEBS="$1" PUSH="$2" TAG=test`, second, first+"/dist/debs", repository)
+	settings := []string{"env", "MAKEFLAGS=", "ARCHITECTURES=" + runtime.GOARCH} // A deep test builds the other architecture.
+	testkit.Output(t, append(settings, "make", "-C", first, "images")...)
+	testkit.Output(t, append(settings, "sh", "-c", `umask 077; TZ=Asia/Tokyo LC_ALL=C exec make -C "$0" images DEBS="$1" PUSH="$2" TAG=test`, second, first+"/dist/debs", repository)...)
 
 	for image := range programs {
 		t.Run(image, func(t *testing.T) {

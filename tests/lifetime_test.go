@@ -21,6 +21,7 @@ func alive(pid string) bool {
 }
 
 func TestKillingTheParentKillsTheChild(t *testing.T) {
+	t.Parallel()
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
 	// A program that outlived its broker would get the call at which it had stopped, so that wall has a second safeguard.
 	onlyTraced := mutant(t, edit{"../sandbox/stub.c", "PR_SET_PDEATHSIG, SIGKILL", "PR_SET_PDEATHSIG, 0"})

@@ -56,6 +56,7 @@ func beginReload(t *testing.T, s *stack.Stack) (end func()) {
 }
 
 func TestAnUploadDuringASlowReloadIsCheckedAfterIt(t *testing.T) {
+	t.Parallel()
 	scratch := testkit.Scratch(t)
 	s := serve(t, newStack(t), "--scan-timeout=2s")
 	_, err := s.StartSupervisor("checker", s.api, "LAZARET_SCRATCH="+scratch)
@@ -74,6 +75,7 @@ func TestAnUploadDuringASlowReloadIsCheckedAfterIt(t *testing.T) {
 }
 
 func TestTheKeeperKillsAClamdThatNeverFinishesItsReload(t *testing.T) {
+	t.Parallel()
 	s, clamd := startClamd(t, "--reload-time=4s")
 	testkit.Eventually(t, "clamd listens", func() bool { return stack.Listens(t.Context(), s.Clamd) })
 	// The control: one that answers outlives that time.

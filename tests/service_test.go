@@ -220,6 +220,7 @@ func TestItIsACorrectPID1(t *testing.T) {
 }
 
 func TestASupervisorWithABreachNeverAsksForASession(t *testing.T) {
+	t.Parallel()
 	s := serve(t, newStack(t))
 	widened := mutant(t, edit{"../profiles/base.toml", `names = ["getrandom"]`, `names = ["getrandom", "socket"]`})
 	supervisor := s.once(t, "supervisor", nil, widened, "supervise")

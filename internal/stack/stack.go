@@ -36,6 +36,8 @@ func (s Secrets) APIEnv() []string {
 // A Stack is a set of processes that share a directory. Fill in its fields, and
 // start clamd, an API and a supervisor, in that order.
 type Stack struct {
+	// ClamdPath, if it is set, is the PATH on which the keeper looks for clamd.
+	ClamdPath string
 	// Bin holds the binaries, and Dir the state and logs.
 	Bin, Dir string
 	Secrets  Secrets
@@ -111,7 +113,7 @@ func TestSignatures(ctx context.Context, parent string) (string, error) {
 func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error) {
 	s.Clamd = FreeAddress()
 	env := []string{
-		"PATH=" + os.Getenv("PATH") + ":/usr/sbin", "LAZARET_LISTEN=" + s.Clamd, "LAZARET_PROBE_LISTEN=" + FreeAddress(),
+		"PATH=" + cmp.Or(s.ClamdPath, os.Getenv("PATH")+":/usr/sbin"), "LAZARET_LISTEN=" + s.Clamd, "LAZARET_PROBE_LISTEN=" + FreeAddress(),
 		"LAZARET_SIGNATURES=" + signatures, "LAZARET_UPDATE=false", "LAZARET_SCRATCH=" + s.Dir,
 	}
 	return s.Start("clamd", true, env, append([]string{s.Bin + "/lazaret-clamd"}, flags...)...)

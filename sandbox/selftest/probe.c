@@ -82,11 +82,11 @@ static int call_for_thread(char **unused) {
 }
 
 static int call_setsid_in_child(char **unused) {
-	int status;
-	pid_t child = fork();
-	if (child == 0) _exit(setsid() < 0 ? errno : 0);
-	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status)) abort();
-	return WEXITSTATUS(status);
+	int ends[2], error;
+	pid_t child = pipe(ends) < 0 ? -1 : fork();
+	if (child == 0) error = setsid() < 0 ? errno : 0, _exit(write(ends[1], &error, sizeof error) < 0);
+	if (child < 0 || read(ends[0], &error, sizeof error) != sizeof error) abort();
+	return error;
 }
 
 // Each child ends at once, and counts until it is waited for.

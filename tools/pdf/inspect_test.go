@@ -111,6 +111,7 @@ func eachCase(t *testing.T, use func(name, want string, file []byte)) {
 }
 
 func TestCases(t *testing.T) {
+	t.Parallel()
 	testkit.EachWall(t, func(t *testing.T, box *sandbox.Sandbox) {
 		// The answer must not depend on how the pages are shared out.
 		inspector := NewInspector(box, map[sandbox.Wall]int{sandbox.Landlock: 1, sandbox.Namespaces: 3}[box.Wall()])
