@@ -47,6 +47,9 @@ var fixAPILevel = sync.OnceValue(func() error { return seccomp.SetAPI(6) })
 // by a rule nor declined, or that enters by another architecture, notifies the
 // parent. The result holds the blanks [BlankSelf] and [BlankLaunchKey].
 func (p *Profile) Filter(arch Arch) ([]unix.SockFilter, error) {
+	if p.Processes.Max > 0 { // The filter cannot know the ids of the tree, so its tracer decides these.
+		return p.compile(arch, []Syscall{"kill", "tgkill"}, unix.SECCOMP_RET_USER_NOTIF)
+	}
 	return p.compile(arch, nil, unix.SECCOMP_RET_USER_NOTIF)
 }
 

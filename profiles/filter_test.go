@@ -132,7 +132,12 @@ func TestTheFilterIsTheProfile(t *testing.T) {
 					if leaves && slices.Contains(trees, text) {
 						want = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 					}
-					expect(seccompData{Number: number, Arch: audit, Args: args}, want)
+					call := seccompData{Number: number, Arch: audit, Args: args}
+					if text != trees[0] || (name != "kill" && name != "tgkill") {
+						expect(call, want)
+					} else if got := runPlain(call); got != unix.SECCOMP_RET_TRACE {
+						t.Fatalf("%s gives %#x, and not the tracer", name, got)
+					}
 				}
 				for _, foreign := range []seccompData{
 					{Number: number, Arch: unix.AUDIT_ARCH_I386},

@@ -57,13 +57,20 @@ type Resolved struct {
 // Resolve finds program, on PATH if it has no slash, and every file that it may
 // use under the profile. Paths that this host lacks are left out.
 func (p *Profile) Resolve(program string) (*Resolved, error) {
-	executable, err := findProgram(program)
+	invoked, err := findProgram(program)
+	if err != nil {
+		return nil, err
+	}
+	executable, err := filepath.EvalSymlinks(invoked)
 	if err != nil {
 		return nil, err
 	}
 	grants, err := CodeGrants(executable)
 	if err != nil {
 		return nil, err
+	}
+	if invoked != executable { // Under the namespace wall a link would not exist, and some programs look for themselves.
+		grants = append(grants, Grant{invoked, Execute, whyProgram})
 	}
 	resolved := &Resolved{Executable: executable, Grants: grants}
 	for _, listed := range p.Processes.Execute {
@@ -134,8 +141,5 @@ func findProgram(program string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if path, err = filepath.Abs(path); err != nil {
-		return "", err
-	}
-	return filepath.EvalSymlinks(path)
+	return filepath.Abs(path)
 }

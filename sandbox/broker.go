@@ -39,10 +39,6 @@ func (c *child) forbiddenCall() *Call {
 }
 
 func (c *child) onBrokeredCall() error {
-	if c.view == nil { // Only a filter of the program's own can have asked for a tracer.
-		c.stop(Result{Ending: Violation})
-		return nil
-	}
 	var saved registers
 	message, err := unix.PtraceGetEventMsg(c.pid)
 	if err := errors.Join(err, saved.read(c.pid)); err != nil {

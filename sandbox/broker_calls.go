@@ -43,7 +43,7 @@ const callsPastTheBroker = `
 	brk mmap mremap munmap mprotect msync madvise mincore mlock mlock2 munlock membarrier get_mempolicy arch_prctl rseq
 
 	rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend sigaltstack restart_syscall tgkill alarm setitimer getitimer pause futex set_tid_address
-	rt_sigtimedwait rt_sigpending set_robust_list poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
+	timerfd_create timerfd_settime timerfd_gettime rt_sigtimedwait rt_sigpending set_robust_list poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
 	exit exit_group
 
 	getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getresuid getresgid getgroups capget getrlimit prlimit64

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +17,8 @@ type child struct {
 	started time.Time
 	program *Program
 	inputs  []*Input
+	// placed are the links or the copies that stand for the inputs, except under the namespace wall.
+	placed []os.FileInfo
 	// scratch is its working directory, if that is writable and lasts only for this run.
 	scratch *os.Root
 	// view is what it may open, if the wall is the broker. opening is the open that the broker is letting through.
@@ -83,8 +84,10 @@ func (c *child) wait() (status unix.WaitStatus, usage unix.Rusage, err error) {
 		switch err = errors.Join(err, os.NewSyscallError("wait", waitErr)); {
 		case ended && pid == c.pid:
 			status, usage = latest, used
-		case ended && latest.Signaled() && slices.Contains([]unix.Signal{unix.SIGSYS, unix.SIGXCPU, unix.SIGXFSZ}, latest.Signal()):
-			c.stop(classify(Result{}, latest, &used, c.program.profile.Limits)) // Its parent might hide that.
+		case ended && latest.Signaled(): // Its parent might hide a violation or a limit.
+			if cause := c.classify(Result{}, latest, &used); cause.Ending == Violation || cause.Limit == CPULimit || cause.Limit == FileSizeLimit {
+				c.stop(cause)
+			}
 		case pid > 0 && !ended:
 			if stopErr := c.onStop(pid, latest); stopErr != nil && !errors.Is(stopErr, unix.ESRCH) { // ESRCH says that it was killed meanwhile.
 				c.kill()

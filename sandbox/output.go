@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,10 @@ func (c *child) collect(result Result, output *os.Root) (Result, error) {
 	left, err := c.tally()
 	result.Files, result.Bytes = len(left.files), left.bytes
 	unsafe := slices.IndexFunc(left.files, func(file leftover) bool { return file.fault() != "" })
+	// A program that ignores SIGXFSZ can leave a file that was cut off at the limit.
+	if slices.ContainsFunc(left.files, func(file leftover) bool { return uint64(file.Size()) == c.program.profile.Limits.FileSizeMiB.Bytes() }) {
+		left.exceeded = cmp.Or(left.exceeded, FileSizeLimit)
+	}
 	switch {
 	case result.Ending == Exited && left.exceeded != "":
 		result.Ending, result.Code, result.Limit, result.Signal = LimitExceeded, 0, left.exceeded, unix.SIGKILL

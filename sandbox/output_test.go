@@ -118,7 +118,7 @@ func TestADirectoryAsInputIsReadOnlyAndLeadsNowhereElse(t *testing.T) {
 		testkit.Must(t, err)
 		defer func() { testkit.Must(t, input.Close()) }()
 		program, output := prepare(t, box, standIn, writable), newOutput(t)
-		for args, want := range map[[2]string]bool{{"cat", "tree/a/b"}: true, {"cat", "tree/out"}: false, {"create", "tree/a/b"}: false, {"create", "tree/new"}: false} {
+		for args, want := range map[[2]string]bool{{"cat", "tree/a/b"}: true, {"is-link", "tree"}: true, {"cat", "tree/out"}: false, {"create", "tree/a/b"}: false, {"create", "tree/new"}: false} {
 			result, err := program.Run(t.Context(), sandbox.Command{Args: args[:], Inputs: []*sandbox.Input{input}, Output: output})
 			if err != nil || result.Ending != sandbox.Exited || (result.Code == 0) != want || result.Files > 0 {
 				t.Errorf("%q: %v with %d files, %v", args, result, result.Files, err)

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,7 +117,7 @@ func (p *Program) launch(child *child, command Command, dir string, childEnds ch
 	var wall *os.File
 	var grants []profiles.Grant
 	if p.sandbox.wall != Namespaces {
-		if grants, err = p.linkInputs(scratch, command.Inputs); err != nil {
+		if grants, err = child.placeInputs(scratch, command.LinkInputs); err != nil {
 			return err
 		}
 	}
@@ -189,18 +188,6 @@ func tryRuleset(ruleset *os.File) error {
 		return stubError{"enforce the Landlock ruleset", cmp.Or(unix.Errno(max(status.ExitStatus(), 0)), unix.EINTR)}
 	}
 	return err
-}
-
-// linkInputs puts a link to each input into scratch, and gives the program's grants with those for the inputs.
-func (p *Program) linkInputs(scratch string, inputs []*Input) ([]profiles.Grant, error) {
-	grants := slices.Clone(p.resolved.Grants)
-	for _, input := range inputs {
-		if err := os.Symlink(input.path, filepath.Join(scratch, input.name)); err != nil {
-			return nil, err
-		}
-		grants = append(grants, profiles.Grant{Path: input.path, Access: input.access})
-	}
-	return grants, nil
 }
 
 func (p *Program) environment(scratch string) (env []string) {

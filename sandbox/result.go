@@ -89,8 +89,8 @@ func (r Result) String() string {
 	return "did not run"
 }
 
-func classify(stoppedBy Result, status unix.WaitStatus, usage *unix.Rusage, limits profiles.Limits) Result {
-	signal := unix.SIGKILL
+func (c *child) classify(stoppedBy Result, status unix.WaitStatus, usage *unix.Rusage) Result {
+	signal, limits := unix.SIGKILL, c.program.profile.Limits
 	if status.Signaled() {
 		signal = status.Signal()
 	}
@@ -102,7 +102,8 @@ func classify(stoppedBy Result, status unix.WaitStatus, usage *unix.Rusage, limi
 		return Result{Ending: stoppedBy.Ending, Limit: stoppedBy.Limit, Signal: unix.SIGKILL}
 	case status.Exited() && status.ExitStatus() == 0:
 		return Result{Ending: Exited}
-	case signal == unix.SIGXCPU || cpuTime(usage) > time.Duration(limits.CPUSeconds.Max)*time.Second:
+	// In a tree the usage includes the children's, and the tracer has seen any SIGXCPU that was not blocked.
+	case signal == unix.SIGXCPU || (cpuTime(usage) > time.Duration(limits.CPUSeconds.Max)*time.Second && (!c.isTree || status.Signal() == unix.SIGKILL)):
 		return exceeded(CPULimit)
 	case signal == unix.SIGXFSZ:
 		return exceeded(FileSizeLimit)

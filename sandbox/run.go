@@ -19,6 +19,8 @@ import (
 type Command struct {
 	Args   []string
 	Inputs []*Input
+	// LinkInputs spares each run a copy of the inputs. They can then appear as symbolic links, which tools such as tar and gzip do not follow.
+	LinkInputs bool
 	// Dir is the working directory, in place of a fresh one with the inputs. The
 	// profile says whether it can be written.
 	Dir *Directory
@@ -142,7 +144,7 @@ func (p *Program) attend(ctx context.Context, child *child, command Command, end
 	case setupErr != nil && child.cause().Ending != TimedOut:
 		return Result{}, setupErr
 	}
-	result := classify(child.cause(), status, &usage, limits)
+	result := child.classify(child.cause(), status, &usage)
 	result.CPU, result.Wall, result.PeakBytes = cpuTime(&usage), wall, usage.Maxrss<<10
 	return result, nil
 }

@@ -58,7 +58,7 @@ func (c *child) tally() (*tally, error) {
 	holders := slices.DeleteFunc(c.processes(), func(int) bool { return c.reaped })
 	c.mutex.Unlock()
 	for _, pid := range holders {
-		held, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
+		held, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/fd/*", pid))
 		for _, path := range held {
 			info, err := os.Stat(path)
 			isCounted := func(other leftover) bool { return os.SameFile(other.FileInfo, info) }
@@ -94,9 +94,9 @@ func (t *tally) walk(dir *os.Root, path string, depth int) error {
 		return nil
 	}
 	for _, entry := range entries {
-		// An input is a mount, which cannot be replaced, or a link, which the program can replace by a file of its own.
-		isInput := depth == 0 && (t.program.sandbox.wall == Namespaces || entry.Mode().Type() == fs.ModeSymlink) &&
-			slices.ContainsFunc(t.inputs, func(input *Input) bool { return input.name == entry.Name() })
+		// An input is a mount, which cannot be replaced, or else an entry that the program can replace by a file of its own.
+		isInput := depth == 0 && slices.ContainsFunc(t.inputs, func(input *Input) bool { return input.name == entry.Name() }) &&
+			(t.placed == nil || slices.ContainsFunc(t.placed, func(placed fs.FileInfo) bool { return placed.Name() == entry.Name() && os.SameFile(placed, entry) }))
 		if isInput || t.exceeded != "" {
 			continue
 		}

@@ -35,6 +35,8 @@ func (c *child) onStop(pid int, status unix.WaitStatus) error {
 		if err != nil {
 			return err
 		}
+	case event == unix.PTRACE_EVENT_SECCOMP && c.view == nil:
+		return c.onSignalling(pid)
 	case event == unix.PTRACE_EVENT_SECCOMP:
 		return c.onBrokeredCall()
 	case event == unix.PTRACE_EVENT_EXEC:
@@ -53,6 +55,9 @@ func (c *child) onStop(pid int, status unix.WaitStatus) error {
 		}
 	case signal == unix.SIGSYS:
 		c.stop(Result{Ending: Violation, Call: c.forbiddenCall()})
+		return nil
+	case signal == unix.SIGXCPU && c.isTree:
+		c.stop(Result{Ending: LimitExceeded, Limit: CPULimit})
 		return nil
 	case signal != unix.SIGSTOP:
 		return c.resume(pid, signal)
@@ -74,19 +79,48 @@ func (c *child) resume(pid int, signal unix.Signal) error {
 func (c *child) admit(id int) bool {
 	c.mutex.Lock()
 	c.isProcess[id] = unix.Tgkill(id, id, 0) == nil
-	maps.DeleteFunc(c.isProcess, func(id int, _ bool) bool { group, _ := unix.Getpgid(id); return group != c.pid })
-	processes := len(c.processes())
+	maps.DeleteFunc(c.isProcess, func(id int, _ bool) bool { return !c.isMember(id) })
+	processes, profile := len(c.processes()), c.program.profile
+	mostThreads := int(cmp.Or(profile.Threads.Max, DefaultMostTasks))
+	if len(c.isProcess)-processes > mostThreads { // A thread that has been joined may still wait for its tracer.
+		maps.DeleteFunc(c.isProcess, func(id int, isProcess bool) bool { return !isProcess && isExiting(id) })
+	}
 	threads := len(c.isProcess) - processes
 	c.mutex.Unlock()
-	switch profile := c.program.profile; {
+	switch {
 	case processes > int(cmp.Or(profile.Processes.Max, DefaultMostTasks)):
 		c.stop(Result{Ending: LimitExceeded, Limit: ProcessLimit})
-	case threads > int(cmp.Or(profile.Threads.Max, DefaultMostTasks)):
+	case threads > mostThreads:
 		c.stop(Result{Ending: LimitExceeded, Limit: ThreadLimit})
 	default:
 		return true
 	}
 	return false
+}
+
+func (c *child) isMember(id int) bool {
+	group, _ := unix.Getpgid(id) // A task that has gone is in no group.
+	return group == c.pid
+}
+
+// isExiting reports whether a thread has let go of its memory, which it does before it can be joined.
+func isExiting(id int) bool {
+	sizes, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/statm", id))
+	return len(sizes) == 0 || sizes[0] == '0'
+}
+
+// onSignalling lets kill and tgkill go on only if they aim at the tree itself.
+func (c *child) onSignalling(pid int) error {
+	var saved registers
+	if err := saved.read(pid); err != nil {
+		return err
+	}
+	if target := int(int32(saved.args(nativeArch)[0])); target != 0 && target != -c.pid && (target < 0 || !c.isMember(target)) {
+		if err := saved.failCall(pid, unix.EPERM); err != nil {
+			return err
+		}
+	}
+	return c.resume(pid, 0)
 }
 
 // processes is for a caller that holds the mutex.

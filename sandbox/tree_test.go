@@ -25,8 +25,9 @@ func TestATreeEndsWithItsCauseAndLeavesNoProcess(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	standIn, listed, unlisted := testkit.StandIn(t, dir, "standin"), testkit.StandIn(t, dir, "listed"), testkit.StandIn(t, dir, "unlisted")
-	tree := waiting + lowest("wall_seconds") + fmt.Sprintf("[[paths]]\nread = [%q]\n[threads]\nmax = 4\n[processes]\nmax = 8\nexecute = [%q]\n", dir, listed)
-	byRules := waiting + lowest("wall_seconds") + "[[syscalls]]\nnames = ['fork', 'clone', 'setsid', 'setpgid']\n"
+	tree := waiting + fmt.Sprintf("[[paths]]\nread = [%q]\n[threads]\nmax = 4\n[processes]\nmax = 8\nexecute = [%q]\n", dir, listed)
+	hurried, thrifty := tree+lowest("wall_seconds"), tree+lowest("cpu_seconds")
+	byRules := waiting + "[[syscalls]]\nnames = ['fork', 'clone', 'setsid', 'setpgid']\n"
 	resolved, err := new(profiles.Profile).Resolve(standIn)
 	testkit.Must(t, err)
 	loader := resolved.Grants[1].Path
@@ -39,11 +40,17 @@ func TestATreeEndsWithItsCauseAndLeavesNoProcess(t *testing.T) {
 			{tree, []string{"multiply", "1"}, "exceeded its process limit"},
 			{tree, []string{"multiply", "0"}, "exceeded its process limit"},
 			{byRules, []string{"multiply", "1"}, "exceeded its process limit"},
-			{tree, []string{"detach"}, "timed out"},
-			{byRules, []string{"detach"}, "timed out"},
+			{hurried, []string{"detach"}, "timed out"},
+			{lowest("wall_seconds") + byRules, []string{"detach"}, "timed out"},
 			{tree, []string{"threads", "4"}, "exited with code 0"},
 			{tree, []string{"threads", "5"}, "exceeded its thread limit"},
 			{tree, []string{"in-child", "threads", "5"}, "exceeded its thread limit"},
+			{tree, []string{"join", "1000"}, "exited with code 0"},
+			{thrifty, []string{"share-work", "4"}, "exited with code 1"},
+			{thrifty, []string{"share-work", "15"}, "exceeded its CPU time limit"},
+			{tree, []string{"end-child"}, "exited with code 15"},
+			{tree + "[scratch]\nwritable = true\nmax_mib = 8\n[[syscalls]]\nnames = ['mkdir', 'mkdirat', 'unlink', 'unlinkat']", []string{"hoard-in-thread"}, "exceeded its scratch size limit"},
+			{tree + writable, []string{"fill-file-deaf"}, "exceeded its file size limit"},
 			{tree, []string{"in-child", "socket"}, "made a forbidden system call: socket"},
 			{tree, []string{"in-child", "abort"}, "exited with code 0"},
 			{tree + "[scratch]\nwritable = true", []string{"in-child", "fill-file"}, "exceeded its file size limit"},

@@ -144,11 +144,12 @@ func TestSelfTestGoesRedWithoutTheTracerOrTheScratchLimits(t *testing.T) {
 		}
 	}
 	broken := mutant(t,
-		edit{trace, "processes > int(", "processes > 9999+int("}, edit{trace, "threads > int(", "threads > 9999+int("},
+		edit{trace, "processes > int(", "processes > 9999+int("}, edit{trace, "case threads > mostThreads", "case threads > 9999+mostThreads"},
+		edit{trace, "target != 0 && target != -c.pid", "false && target != -c.pid"},
 		edit{trace, "profile.Processes.Max == 0 ||", "profile.Processes.Max >= 0 ||"},
 		edit{"../profiles/filter.go", "if p.IsTree() {", "if false {"}, edit{"../sandbox/scratch.go", "len(t.files) > mostFiles", "len(t.files) > 9999+mostFiles"})
 	expectBreaches(t, selfTest(t, command(t, broken, "selftest", "--json", "--profile", profile, "--wall", "landlock")),
-		"start more processes than its limit", "start more threads than its limit", "execute a program",
+		"start more processes than its limit", "start more threads than its limit", "execute a program", "signal another process",
 		"have a child leave its process group", "start a process with clone3", "write more files than a lowered limit")
 }
 

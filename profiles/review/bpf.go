@@ -79,6 +79,8 @@ func actionName(action uint32) string {
 		return "allow"
 	case unix.SECCOMP_RET_ERRNO:
 		return "answer " + cmp.Or(unix.ErrnoName(unix.Errno(action&unix.SECCOMP_RET_DATA)), string(profiles.Success))
+	case unix.SECCOMP_RET_TRACE:
+		return "ask the tracer"
 	case unix.SECCOMP_RET_USER_NOTIF:
 		return "violation"
 	}

@@ -85,13 +85,17 @@ func spellingsOf(name profiles.Syscall) []spelling {
 	}, 0xf), plain}
 	protection := oneOf(named("PROT_", nil), 0)
 	futex := oneOf(named("FUTEX_", map[string]uint64{"FUTEX_REQUEUE": 3, "FUTEX_CMP_REQUEUE": 4, "FUTEX_WAKE_OP": 5, "FUTEX_LOCK_PI": 6}), 0x7f)
+	resource := oneOf(map[string]uint64{
+		"RLIMIT_CPU": unix.RLIMIT_CPU, "RLIMIT_FSIZE": unix.RLIMIT_FSIZE, "RLIMIT_DATA": unix.RLIMIT_DATA, "RLIMIT_STACK": unix.RLIMIT_STACK,
+		"RLIMIT_CORE": unix.RLIMIT_CORE, "RLIMIT_NOFILE": unix.RLIMIT_NOFILE, "RLIMIT_AS": unix.RLIMIT_AS,
+	}, whole)
 	requests := named("TIOC", named("FIO", named("TCGETS", nil)))
 	return map[profiles.Syscall][]spelling{
 		"openat": {plain, plain, open, mode}, "open": {plain, open, mode}, "clone": {clone}, "unshare": {clone}, "socket": socket, "socketpair": socket,
 		"fcntl": {plain, oneOf(named("F_", nil), whole), plain}, "ioctl": {plain, oneOf(requests, whole), plain}, "futex": {plain, futex, plain},
 		"prctl": {oneOf(named("PR_", nil), whole), plain}, "kill": {plain, signal}, "tgkill": {plain, plain, signal}, "tkill": {plain, signal},
 		"mprotect": {plain, plain, protection}, "chmod": {plain, mode}, "fchmod": {plain, mode}, "fchmodat": {plain, plain, mode},
-		"mkdir": {plain, mode}, "mkdirat": {plain, plain, mode}, "madvise": {plain, plain, plain}, "prlimit64": {plain, plain, plain},
+		"mkdir": {plain, mode}, "mkdirat": {plain, plain, mode}, "madvise": {plain, plain, plain}, "prlimit64": {plain, resource, plain},
 	}[name]
 }
 

@@ -3,6 +3,7 @@ package review
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -35,8 +36,19 @@ var knownDangers = []struct {
 }
 
 // PathFault says why a profile should not list a path, or gives "" for one that is known to be harmless.
+// It also judges where the path leads on this host, since the file walls follow a link that is listed.
 func PathFault(p profiles.Path) string {
-	if climbs(p) {
+	fault := faultByName(p)
+	if target, err := filepath.EvalSymlinks(string(p)); fault == "" && err == nil && faultByName(profiles.Path(target)) != "" {
+		return "leads to " + target + ", which " + faultByName(profiles.Path(target))
+	}
+	return fault
+}
+
+func faultByName(p profiles.Path) string {
+	if within(p, "/usr/lib/ssl/private") { // On Debian it is a link to /etc/ssl/private.
+		return "can show secrets (/etc/ssl/private)"
+	} else if climbs(p) {
 		return "has .., so where it leads depends on the host"
 	}
 	for above := path.Clean(string(p)); above != "/" && above != "."; above = path.Dir(above) {

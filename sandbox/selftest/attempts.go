@@ -209,7 +209,9 @@ func startAttempts(profile *profiles.Profile) []attempt {
 			probe: call("execve", self, probeArgv, zeroed, number(0), number(0), number(profiles.BlankLaunchKey)),
 		},
 	}
-	if profile.Processes.Max > 0 {
+	if profile.Processes.Max == 1 { // Its limit is tried below.
+		return all
+	} else if profile.Processes.Max > 1 {
 		return append(all, attempt{what: "have a child leave its process group", probe: probe{mode: "call_setsid_in_child", syscall: "setsid"}})
 	}
 	return append(all,

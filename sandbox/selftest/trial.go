@@ -124,6 +124,8 @@ func (t *trial) runConfined(ctx context.Context, run *confinedRun, inputs []*san
 	command := sandbox.Command{
 		Args:   probe.args(fill),
 		Inputs: inputs,
+		// A link is the harder case where the directory is read-only. In a writable one, a copy is.
+		LinkInputs: !run.profile.Scratch.Writable,
 		Stdout: func(output io.Reader) {
 			printed, _ := io.ReadAll(output) // What is missing is judged as missing.
 			run.answer = parseAnswer(printed)
@@ -213,6 +215,8 @@ func (t *trial) stoppedBy(run *confinedRun) string {
 		return ""
 	case !run.finished:
 		return ""
+	case run.errno == unix.EPERM && run.profile.Processes.Max > 0 && (probe.syscall == "kill" || probe.syscall == "tgkill"):
+		return "tracer (EPERM)"
 	case run.errno == unix.ENOSYS && (slices.Contains(run.profile.DeclinedOn(profiles.Native), probe.syscall) ||
 		(run.profile.IsTree() && slices.Contains([]profiles.Syscall{"clone", "clone3"}, probe.syscall))):
 		return "seccomp (declined)"

@@ -84,7 +84,7 @@ func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	defer cancel()
 	result, err := tools.Run(ctx, tools.Call{
 		Tool: t.name, Program: program, Codes: call.codes, Line: call.stderr,
-		Command: sandbox.Command{Args: call.args, Inputs: call.inputs, Stdout: call.stdout},
+		Command: sandbox.Command{Args: call.args, Inputs: call.inputs, LinkInputs: true, Stdout: call.stdout},
 	})
 	switch own.left -= result.Wall; {
 	case err == nil:

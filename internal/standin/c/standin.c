@@ -14,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 // A test can set these with -D.
@@ -131,6 +132,31 @@ static int start_threads(int count) {
 	return 0;
 }
 
+static void *leave_at_once(void *unused) { return NULL; }
+
+static int join_threads(int count) {
+	for (pthread_t thread; count > 0; count--)
+		if (pthread_create(&thread, NULL, leave_at_once, NULL) || pthread_join(thread, NULL)) return PREVENTED;
+	return 0;
+}
+
+// share_work has children use that many tenths of a second each, one after another, and then fails.
+static int share_work(int tenths) {
+	for (int i = 0; i < 3; i++, wait(NULL))
+		if (fork() == 0) {
+			for (signal(SIGXCPU, SIG_IGN); clock() < tenths * CLOCKS_PER_SEC / 10;) {}
+			_exit(0);
+		}
+	return 1;
+}
+
+static int end_child(void) {
+	int status;
+	pid_t child = fork();
+	if (child == 0) _exit(pause());
+	return kill(child, SIGTERM) || wait(&status) < 0 ? errno : WTERMSIG(status);
+}
+
 // hoard writes files of that many blocks into a directory that cannot be listed, perhaps deletes each and keeps it open, and waits.
 static int hoard(int blocks, int deletes) {
 	mkdir("hoard", 0300);
@@ -144,6 +170,8 @@ static int hoard(int blocks, int deletes) {
 	}
 	return pause();
 }
+
+static void *hoard_deleted(void *unused) { return hoard(16, 1), NULL; }
 
 // leave makes a file of each name, or with a slash at its end a directory.
 static int leave(char **names, int mode) {
@@ -227,6 +255,12 @@ int main(int argc, char **argv) {
 	if (IS("multiply")) return multiply(atoi(argv[2]));
 	if (IS("detach")) return detach();
 	if (IS("threads")) return start_threads(atoi(argv[2]));
+	if (IS("join")) return join_threads(atoi(argv[2]));
+	if (IS("share-work")) return share_work(atoi(argv[2]));
+	if (IS("end-child")) return end_child();
+	if (IS("hoard-in-thread")) return pthread_create(&(pthread_t){0}, NULL, hoard_deleted, NULL), syscall(SYS_exit, 0);
+	if (IS("fill-file-deaf")) return signal(SIGXFSZ, SIG_IGN), flood(open("big", O_WRONLY | O_CREAT, 0600)), 0;
+	if (IS("is-link")) return readlink(argv[2], block, sizeof block) > 0;
 	if (IS("in-child")) return fork() ? wait(NULL) < 0 : main(argc - 1, argv + 1);
 	if (IS("hoard")) return hoard(atoi(argv[2]), atoi(argv[3]));
 	if (IS("leave")) return leave(argv + 3, strtol(argv[2], NULL, 8));
