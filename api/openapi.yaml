@@ -5,8 +5,8 @@ info:
   description: >-
     Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person,
     or the app's policy, approves. It also scans objects in apps' own stores, and source archives.
-    Paths under /checking are served only on the private listener. Answers may gain fields.
-    Every other call answers 400 to a query parameter that it does not list.
+    Paths under /checking are served only on the private listener. Responses may gain fields.
+    Calls outside /checking answer 400 to a query parameter that it does not list.
   license: {name: Apache-2.0}
 tags:
   - {name: apps, description: The public listener}
@@ -21,14 +21,14 @@ paths:
       tags: [apps]
       summary: Store and scan a PDF, or have a link fetched, and queue it for checking
       description: >-
-        The id derives from the app, the subject, the proposer and the key, so a retry finds the same
-        proposal, also when no new one would be admitted. The status is 202 whatever the proposal's state.
+        The id derives from the app, the subject, the proposer and the Idempotency-Key, so a retry finds the same
+        proposal, even when no new proposal would be admitted. The status is 202 whatever the proposal's state.
       security: [{submit: []}]
       parameters:
         - {name: subject, in: query, required: true, description: The app's id for what the PDF belongs to, schema: {$ref: "#/components/schemas/Text"}}
         - {name: proposer, in: query, required: true, description: The app's id for its user, schema: {$ref: "#/components/schemas/Text"}}
-        - {name: origin, in: query, description: The screen or thread that it came from, schema: {$ref: "#/components/schemas/Text"}}
-        - {name: callback_path, in: query, description: Where a notice of each change of state goes, schema: {$ref: "#/components/schemas/CallbackPath"}}
+        - {name: origin, in: query, description: The screen or thread in the app that the PDF came from, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: callback_path, in: query, description: The path that gets a callback for each change of state, schema: {$ref: "#/components/schemas/CallbackPath"}}
         - {name: wait, in: query, description: How long to wait for the verdict. More than 30s means 30s, schema: {type: string, example: 15s}}
         - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
       requestBody:
@@ -66,9 +66,9 @@ paths:
       parameters:
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: subject, in: query, schema: {$ref: "#/components/schemas/Text"}}
-        - {name: proposer, in: query, description: It must not be empty, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: proposer, in: query, description: "If it is given, it must not be empty", schema: {$ref: "#/components/schemas/Text"}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
-        - {name: after, in: query, description: The next of the page before, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: after, in: query, description: The value of next in the previous page, schema: {$ref: "#/components/schemas/Id"}}
       responses:
         "200":
           description: One page
@@ -79,7 +79,7 @@ paths:
                 required: [proposals, count]
                 properties:
                   proposals: {type: array, items: {$ref: "#/components/schemas/Proposal"}}
-                  count: {type: integer, description: Of all pages}
+                  count: {type: integer, description: The number of matching proposals on all pages}
                   next: {$ref: "#/components/schemas/Id"}
                   checksPaused: {type: boolean}
         "400": {$ref: "#/components/responses/Problem"}
@@ -94,7 +94,7 @@ paths:
       security: [{submit: []}, {review: []}]
       parameters:
         - $ref: "#/components/parameters/Id"
-        - {name: wait, in: query, description: More than 30s means 30s, schema: {type: string, example: 15s}}
+        - {name: wait, in: query, description: How long to wait for the verdict. More than 30s means 30s, schema: {type: string, example: 15s}}
       responses:
         "200": {$ref: "#/components/responses/Proposal"}
         "400": {$ref: "#/components/responses/Problem"}
@@ -105,11 +105,11 @@ paths:
       operationId: eraseProposal
       tags: [apps]
       summary: Erase a proposal in any state, with its file, pictures, subject, proposer and link
-      description: It can be repeated. From then on the proposal is not found, and a retry of its upload gets 410.
+      description: The call can be repeated. Afterwards the proposal is not found, and a retry of its upload gets 410.
       security: [{review: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
       responses:
-        "204": {description: It is erased}
+        "204": {description: The proposal is erased}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -145,7 +145,7 @@ paths:
       security: [{submit: []}, {review: []}]
       parameters:
         - $ref: "#/components/parameters/Id"
-        - {name: page, in: path, required: true, description: At most the length of the proposal's pictures, schema: {type: integer, minimum: 1, maximum: 20}}
+        - {name: page, in: path, required: true, description: From 1 to the number of entries in the proposal's pictures, schema: {type: integer, minimum: 1, maximum: 20}}
       responses:
         "200": {$ref: "#/components/responses/Picture"}
         "206": {$ref: "#/components/responses/Picture"}
@@ -174,7 +174,7 @@ paths:
               required: [decision, sha256]
               properties:
                 decision: {type: string, enum: [approve, reject]}
-                sha256: {type: string, pattern: "^[0-9a-fA-F]{64}$", description: Of the bytes that the reviewer saw}
+                sha256: {type: string, pattern: "^[0-9a-fA-F]{64}$", description: The SHA-256 of the bytes that the reviewer saw}
                 reason: {$ref: "#/components/schemas/DecisionReason"}
       responses:
         "200": {$ref: "#/components/responses/Proposal"}
@@ -192,7 +192,7 @@ paths:
       tags: [apps]
       summary: Get the bytes of an approved proposal
       description: >-
-        It takes one Range, and If-None-Match and If-Range with the ETag, which is the SHA-256 in quotes.
+        Supports a single Range, If-None-Match and If-Range. The ETag is the SHA-256 in quotes.
         A cache may keep the file, and must revalidate it each time.
       security: []
       parameters: [{$ref: "#/components/parameters/Id"}]
@@ -235,8 +235,8 @@ paths:
 
   /api/cli/apps/{account}/{app}/store/scan/object:
     parameters:
-      - {name: account, in: path, required: true, description: The token's own, schema: {type: string, example: default}}
-      - {name: app, in: path, required: true, description: The token's own, schema: {type: string, example: default}}
+      - {name: account, in: path, required: true, description: The account that the token belongs to, schema: {type: string, example: default}}
+      - {name: app, in: path, required: true, description: The app that the token belongs to, schema: {type: string, example: default}}
     post:
       operationId: scanObject
       tags: [objects]
@@ -279,8 +279,8 @@ paths:
       description: An object that has no verdict is pending, and is queued by this call.
       security: [{submit: []}]
       parameters:
-        - {name: key, in: query, required: true, description: "A plus sign is %2B", schema: {$ref: "#/components/schemas/Key"}}
-        - {name: wait, in: query, description: More than 30s means 30s, schema: {type: string, example: 15s}}
+        - {name: key, in: query, required: true, description: "Encode a plus sign as %2B", schema: {$ref: "#/components/schemas/Key"}}
+        - {name: wait, in: query, description: How long to wait while the state is pending. More than 30s means 30s, schema: {type: string, example: 15s}}
       responses:
         "200":
           description: Only clean means safe to serve
@@ -295,7 +295,7 @@ paths:
     put:
       operationId: putRepository
       tags: [sources]
-      summary: List a repository for catch-up, in place of its last reference
+      summary: Register a repository for catch-up, or replace its stored reference
       security: [{sources: []}]
       parameters: [{$ref: "#/components/parameters/Slug"}]
       requestBody: {$ref: "#/components/requestBodies/Reference"}
@@ -318,7 +318,7 @@ paths:
       parameters: [{name: limit, in: query, description: More than 1000 means 1000, schema: {type: integer, minimum: 1, default: 50}}]
       responses:
         "200":
-          description: At most that many
+          description: At most limit repositories
           content:
             application/json:
               schema: {type: object, required: [repositories], properties: {repositories: {type: array, items: {$ref: "#/components/schemas/Repository"}}}}
@@ -331,15 +331,15 @@ paths:
     post:
       operationId: ingest
       tags: [sources]
-      summary: Scan the reference in the request, once for each key
+      summary: Scan the reference in the request, once for each Idempotency-Key
       description: >-
-        It holds until there is an outcome, for at most 10 minutes. The same key and request get the
-        same answer for good; with another slug or reference, 409.
+        The call blocks until there is an outcome, for at most 10 minutes. The same key and request always get
+        the same answer. The same key with another slug or reference gets 409.
       security: [{sources: []}]
       parameters:
         - $ref: "#/components/parameters/Slug"
         - {name: Idempotency-Key, in: header, required: true, schema: {$ref: "#/components/schemas/Text"}}
-        - {name: X-Activity-Core-Operation-ID, in: header, description: It must equal the key, schema: {$ref: "#/components/schemas/Text"}}
+        - {name: X-Activity-Core-Operation-ID, in: header, description: "If it is given, it must equal the Idempotency-Key", schema: {$ref: "#/components/schemas/Text"}}
       requestBody: {$ref: "#/components/requestBodies/Reference"}
       responses:
         "200":
@@ -353,7 +353,7 @@ paths:
                   outcome: {$ref: "#/components/schemas/IngestOutcome"}
                   code: {$ref: "#/components/schemas/IngestCode"}
                   message: {type: string, minLength: 1}
-                  snapshot_id: {description: If the archive was scanned, allOf: [{$ref: "#/components/schemas/Id"}]}
+                  snapshot_id: {description: Present if the archive was scanned, allOf: [{$ref: "#/components/schemas/Id"}]}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -371,7 +371,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Slug"
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
-        - {name: after, in: query, description: The next of the page before, schema: {$ref: "#/components/schemas/Id"}}
+        - {name: after, in: query, description: The value of next in the previous page, schema: {$ref: "#/components/schemas/Id"}}
       responses:
         "200":
           description: One page
@@ -428,7 +428,7 @@ paths:
     post:
       operationId: openSession
       tags: [checkers]
-      summary: Trade a bootstrap secret for a session, in place of the checker's last
+      summary: Exchange a bootstrap secret for a session, which replaces the checker's previous session
       security: [{bootstrap: []}]
       requestBody:
         required: true
@@ -439,7 +439,7 @@ paths:
               required: [checkerId]
               properties:
                 checkerId: {$ref: "#/components/schemas/CheckerId"}
-                role: {type: string, description: "If it is given and is not the secret's, the answer is 403"}
+                role: {type: string, description: "If it is given and is not the secret's role, the answer is 403"}
       responses:
         "200":
           description: The session
@@ -503,7 +503,7 @@ paths:
                 waitSeconds: {type: integer, minimum: 0, description: More than 25 means 25}
       responses:
         "200":
-          description: A lease. Its length is leaseExpiresAtUtc less the Date header
+          description: A lease. Its length is leaseExpiresAtUtc minus the Date header
           content:
             application/json:
               schema:
@@ -521,11 +521,11 @@ paths:
                   size: {type: integer}
                   bytesPath: {type: string}
                   allow: {type: array, items: {$ref: "#/components/schemas/Exception"}}
-                  disarm: {type: boolean, description: A copy of a refused file is wanted}
-                  pictures: {type: integer, minimum: 1, maximum: 20, description: How many of the first pages of a file that passes are wanted}
+                  disarm: {type: boolean, description: "If the file is refused, the checker should send a disarmed copy"}
+                  pictures: {type: integer, minimum: 1, maximum: 20, description: "If the file passes, the checker should send pictures of this many of its first pages"}
                   source: {type: object, required: [repository, revision], properties: {repository: {type: string}, revision: {type: string}}}
                   url: {$ref: "#/components/schemas/Link"}
-        "204": {description: "No work, the rate is spent, or the session already holds a lease"}
+        "204": {description: "There is no work, the role has reached its lease rate, or the session already holds a lease"}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -555,7 +555,7 @@ paths:
       operationId: reportResult
       tags: [checkers]
       summary: Report the facts of an inspection
-      description: A word that is not in its list, or a fact that is missing, makes the outcome incomplete.
+      description: An unknown enum value, or a fact that is missing, makes the outcome incomplete.
       security: [{session: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
       requestBody:
@@ -571,7 +571,7 @@ paths:
                 A Result on one line of at most 16 KiB, a line feed, and then the bytes that it announces: the copy,
                 or each picture's pixels, row by row, with one byte each of red, green and blue.
       responses:
-        "204": {description: "Taken, or an identical replay"}
+        "204": {description: "Accepted, or an identical replay of an accepted report"}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -586,15 +586,15 @@ paths:
       tags: [checkers]
       summary: End an inspect or a source lease, because the checker's host cannot do the job
       description: >-
-        It is no attempt and no strike. A job that is given back more often than its role's session cap
-        ends as tool_unavailable, or worker_failed.
+        This counts as neither an attempt nor a strike. A job that is given back more times than its role's session cap
+        ends as tool_unavailable, or as worker_failed if it is a source scan.
       security: [{session: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
       requestBody:
         required: true
         content: {application/json: {schema: {type: object, required: [leaseId], properties: {leaseId: {$ref: "#/components/schemas/LeaseId"}}}}}
       responses:
-        "204": {description: Taken}
+        "204": {description: The lease has ended}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -607,20 +607,20 @@ paths:
     put:
       operationId: reportFetched
       tags: [checkers]
-      summary: Hand in what a link gave, with both headers; or no body, and a failureCode
+      summary: Send a link's download with both X- headers, or send a failureCode and no body
       security: [{session: []}]
       parameters:
         - $ref: "#/components/parameters/Id"
         - {name: leaseId, in: query, required: true, schema: {$ref: "#/components/schemas/LeaseId"}}
         - name: failureCode
           in: query
-          description: Any other word means fetch_failed
+          description: Any other value means fetch_failed
           schema: {type: string, enum: [address_refused, too_many_redirects, too_large, not_pdf, fetch_failed]}
         - {name: X-Final-Url, in: header, schema: {$ref: "#/components/schemas/Link"}}
         - {name: X-Redirect-Count, in: header, schema: {type: integer, minimum: 0, maximum: 3}}
       requestBody: {content: {application/pdf: {schema: {type: string, format: binary}}}}
       responses:
-        "204": {description: "Taken, or an identical replay"}
+        "204": {description: "Accepted, or an identical replay of an accepted report"}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -633,7 +633,7 @@ paths:
       operationId: reportSnapshot
       tags: [checkers]
       summary: Report a source scan, in at most 32 MiB
-      description: Without a failureCode, all of the archive's and the scanner's fields are needed. One that is unknown means worker_failed.
+      description: Without a failureCode, all of the archive's and the scanner's fields are required. An unknown failureCode means worker_failed.
       security: [{session: []}]
       parameters: [{$ref: "#/components/parameters/Id"}]
       requestBody:
@@ -655,7 +655,7 @@ paths:
                     wall: {$ref: "#/components/schemas/Wall"}
                     profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
       responses:
-        "204": {description: "Taken, or an identical replay"}
+        "204": {description: "Accepted, or an identical replay of an accepted report"}
         "400": {$ref: "#/components/responses/Problem"}
         "401": {$ref: "#/components/responses/Problem"}
         "403": {$ref: "#/components/responses/Problem"}
@@ -680,7 +680,7 @@ components:
           schema:
             type: object
             properties:
-              repo_slug: {type: string, description: "If it is given, it must be the one in the path"}
+              repo_slug: {type: string, description: "If it is given, it must equal the slug in the path"}
               source_ref: {$ref: "#/components/schemas/Reference"}
 
   parameters:
@@ -695,7 +695,7 @@ components:
 
   responses:
     Receipt:
-      description: Any 2xx is delivered. A 5xx, a 429 or no answer in 10 s is retried after 1, 4 and 16 s. Anything else is final
+      description: Any 2xx counts as delivered. A 5xx, a 429 or no answer in 10 s is retried after 1, 4 and 16 s. Anything else is final
     Proposal:
       description: The proposal
       content: {application/json: {schema: {$ref: "#/components/schemas/Proposal"}}}
@@ -727,7 +727,7 @@ components:
                   proposer_busy, proposer_paused, session_cap_reached, internal_error, busy, pdf_checking_unavailable,
                   links_off, no_callback_host, callbacks_not_configured, rate_limited, store_unreachable,
                   sources_off, no_source_worker, still_scanning, not_ingested, erased, range_not_satisfiable, precondition_failed]
-              reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker, no_fetcher, storage_full, bucket_unreachable], description: With pdf_checking_unavailable}
+              reason: {type: string, enum: [schema_behind, scanner_not_ready, no_checker, no_fetcher, storage_full, bucket_unreachable], description: Present if the code is pdf_checking_unavailable}
 
   schemas:
     Id: {type: string, pattern: "^[0-9a-f]{32}$"}
@@ -735,12 +735,12 @@ components:
     Time: {type: string, format: date-time}
     Text: {type: string, maxLength: 512, description: At most 512 bytes of UTF-8 with no control characters}
     Link: {type: string, maxLength: 2048, description: "http or https on the default port, with no user information or fragment"}
-    Key: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes of UTF-8, with no control characters no . or .. segment, and no slash at its end"}
+    Key: {type: string, minLength: 1, maxLength: 1024, description: "At most 1,024 bytes of UTF-8, with no control characters, no . or .. segment, and no slash at its end"}
     CallbackPath:
       type: string
       maxLength: 1024
       description: >-
-        Appended to the app's callback URL, with its query. One leading slash; printable ASCII; no space,
+        A path and an optional query, appended to the app's callback URL. One leading slash; printable ASCII; no space,
         //, backslash, #, ;, @ or .. segment.
     CheckerId: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"}
     LeaseId: {type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}
@@ -781,7 +781,7 @@ components:
         properties: {width: {type: integer, minimum: 1, maximum: 513}, height: {type: integer, minimum: 1, maximum: 513}}
     Changes:
       type: object
-      description: How a checker says that a disarmed copy differs from its original
+      description: The differences between a disarmed copy and its original, as the checker reports them
       required: [removed, signatureVoided, changedPages]
       properties:
         removed:
@@ -793,7 +793,7 @@ components:
               JavaScript, Launch, EmbeddedFile, XFA, Multimedia, FormData, AutoOpen, UnsafeLink,
               PermissionsPassword, LeadingBytes, TrailingBytes, ZIPArchive, Damage]
         signatureVoided: {type: boolean, description: "The original was signed, and its signature does not hold for the copy"}
-        changedPages: {type: array, description: "The first 1,000 that differ, only where something visible was removed", items: {type: integer, minimum: 1}}
+        changedPages: {type: array, description: "The first 1,000 pages that look different. They differ only where something visible was removed", items: {type: integer, minimum: 1}}
     Digested: {type: object, required: [sha256, size], properties: {sha256: {$ref: "#/components/schemas/Sha256"}, size: {type: integer, minimum: 1}}}
     Result:
       type: object
@@ -804,13 +804,13 @@ components:
         sha256: {$ref: "#/components/schemas/Sha256"}
         inspection: {$ref: "#/components/schemas/Inspection"}
         failureCode: {$ref: "#/components/schemas/Code"}
-        reason: {type: string, description: "A Reason. One that is not known, or does not go with the failureCode, is ignored"}
+        reason: {type: string, description: "A Reason. A value that is not known, or does not go with the failureCode, is ignored"}
         durations: {type: object, maxProperties: 16, additionalProperties: {type: integer, minimum: 0}}
         wall: {$ref: "#/components/schemas/Wall"}
         profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
         pictures: {description: "The sizes of the pictures that follow, from the first page", allOf: [{$ref: "#/components/schemas/PictureSizes"}]}
         copy:
-          description: The disarmed copy that follows. The other facts are the refused original's. It cannot come with pictures
+          description: The disarmed copy that follows. The other facts describe the refused original. A result cannot have both a copy and pictures
           allOf: [{$ref: "#/components/schemas/Digested"}, {$ref: "#/components/schemas/Changes"}]
     Scan:
       type: object
@@ -833,7 +833,7 @@ components:
         activeContent:
           type: array
           items: {type: string, enum: [JavaScript, Launch, EmbeddedFile, XFA, Multimedia, FormData, AutoOpen, UnsafeLink]}
-        exceptions: {type: array, description: Those that the file needed. What they cover is not in activeContent, items: {$ref: "#/components/schemas/Exception"}}
+        exceptions: {type: array, description: The exceptions that the file needed. Content that they cover is not listed in activeContent, items: {$ref: "#/components/schemas/Exception"}}
         pdfVersion: {type: string, pattern: "^[0-9]\\.[0-9]{1,2}$"}
     Proposal:
       type: object
@@ -862,18 +862,18 @@ components:
             - $ref: "#/components/schemas/Digested"
             - $ref: "#/components/schemas/Changes"
             - {type: object, required: [scan], properties: {scan: {$ref: "#/components/schemas/Scan"}}}
-        pictures: {description: "Those of the first pages, while the proposal is checked or approved", allOf: [{$ref: "#/components/schemas/PictureSizes"}]}
-        decidedAtUtc: {description: While the proposal is approved or rejected, allOf: [{$ref: "#/components/schemas/Time"}]}
+        pictures: {description: "The sizes of the pictures of the first pages. Present while the proposal is checked or approved", allOf: [{$ref: "#/components/schemas/PictureSizes"}]}
+        decidedAtUtc: {description: Present while the proposal is approved or rejected, allOf: [{$ref: "#/components/schemas/Time"}]}
         decisionReason: {$ref: "#/components/schemas/DecisionReason"}
         facts:
-          description: What the last checker claimed. Only state is the verdict
+          description: What the last checker reported. Rely on state for the verdict, and not on these facts
           allOf:
             - $ref: "#/components/schemas/Inspection"
             - type: object
               properties:
                 failureCode: {$ref: "#/components/schemas/Code"}
                 reason: {$ref: "#/components/schemas/Reason"}
-                maxPages: {type: integer, description: "The API's limit, for a file that is over it"}
+                maxPages: {type: integer, description: "The page limit. Present if the file is over it"}
                 wall: {$ref: "#/components/schemas/Wall"}
                 profileDigests: {$ref: "#/components/schemas/ProfileDigests"}
     ProposalNotice:
@@ -886,13 +886,13 @@ components:
       required: [state]
       properties:
         state: {$ref: "#/components/schemas/ObjectState"}
-        etag: {type: string, description: Of the object that the state is about; without quotes}
-        recorded: {type: boolean, description: With a verdict; whether it is in the object's tags}
+        etag: {type: string, description: The ETag of the object that the state applies to. It has no quotes}
+        recorded: {type: boolean, description: Whether the verdict is stored in the object's tags. Present only with a verdict}
         engine: {type: string, enum: [clamav], description: Missing for a verdict that was read from a tag}
-        signature: {type: string, description: The version of the signatures; missing likewise}
+        signature: {type: string, description: The version of ClamAV's signatures. Missing whenever engine is}
         reason: {type: string, enum: [too_large, password_protected, unsupported_format, not_requested, not_granted, encrypted, not_enabled, disabled, no_engine, callbacks_not_configured],
           description: The first three come with skipped; the others with unavailable}
-        error: {type: string, description: With a reason; a sentence for people}
+        error: {type: string, description: A sentence for people that explains the reason}
     ObjectNotice:
       type: object
       required: [account, app, key, etag, verdict, recorded, engine, signature]
@@ -904,7 +904,7 @@ components:
         verdict: {$ref: "#/components/schemas/ObjectState"}
         recorded: {type: boolean}
         engine: {type: string, description: "clamav, or empty if there was no scan, as for a verdict that was read from a tag"}
-        signature: {type: string, description: "The version of the signatures, or empty likewise"}
+        signature: {type: string, description: "The version of ClamAV's signatures. Empty whenever engine is"}
     Reference:
       type: object
       nullable: true
@@ -947,14 +947,14 @@ components:
         archive_sha256: {$ref: "#/components/schemas/Sha256"}
         archive_size: {type: integer}
         operation_id: {$ref: "#/components/schemas/Text"}
-        scanner_version: {type: string, description: Syft's}
+        scanner_version: {type: string, description: Syft's version}
         wall: {$ref: "#/components/schemas/Wall"}
         profile_digests: {$ref: "#/components/schemas/ProfileDigests"}
         started_at: {$ref: "#/components/schemas/Time"}
         ended_at: {$ref: "#/components/schemas/Time"}
         manifest_count: {type: integer}
         package_count: {type: integer}
-    SourceText: {type: string, maxLength: 2048, description: "The repository's own, and untrusted. It can hold markup and control characters"}
+    SourceText: {type: string, maxLength: 2048, description: "Untrusted text from the repository. It can hold markup and control characters"}
     Contents:
       type: object
       properties:

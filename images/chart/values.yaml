@@ -4,9 +4,9 @@ image:
   # Required. The images are REPOSITORY/checker, REPOSITORY/api and so on.
   repository: ""
   tag: latest
-  # By image, in place of the tag. make images writes these, and the repository, to dist/images/values.yaml.
+  # A digest for each image, in place of the tag. make images writes these, and the repository, to dist/images/values.yaml.
   digests: {}
-  # Names of Secrets.
+  # The names of the Secrets for pulling the images.
   pullSecrets: []
 
 # false pauses checking, and loses nothing.
@@ -16,23 +16,23 @@ checking: true
 assignedUser: false
 
 secrets:
-  # A Secret of your own, with the keys submit-token, review-token, and those listed below
-  # for what is on. Without one, the chart makes random values and keeps them across upgrades.
+  # A Secret of your own, with the keys submit-token, review-token, and the keys listed below
+  # for the features that are on. Without this Secret, the chart makes random values and keeps them across upgrades.
   existing: ""
   # The keys of the bootstrap secrets that the API accepts from each role's checkers.
   inspect: [inspect-1]
   fetch: [fetch-1]
   source: [source-1]
-  # Those of the secrets for objects' tags, of which the first signs.
+  # The keys of the secrets for objects' tags. The first signs, and all of them verify.
   tag: [tag-1]
-  # Those of the default app's callback keys, each 64 hex digits.
+  # The keys that hold the default app's callback keys, each 64 hex digits.
   callback: [callback-1]
   # A Secret whose key apps.toml lists more apps. Count them in api.apps.
   apps: ""
 
-# The default app's. Other apps have theirs in secrets.apps.
+# The default app's policy. Other apps have theirs in secrets.apps.
 policy:
-  # What it accepts in a file: invoice-xml, content-credentials, permissions-password.
+  # The exceptions that a file may use: invoice-xml, content-credentials, permissions-password.
   allow: []
   # true replaces a refused file by a disarmed copy, where that is possible.
   disarm: false
@@ -40,14 +40,15 @@ policy:
   autoApprove: false
 
 limits:
-  # These two are for the default app, and for each app whose policy has none.
+  # These two are for the default app, and for each app whose policy sets no limits.
   maxMiB: 8
   maxPages: 200
   # The largest max_bytes of any app in secrets.apps, or 0 for maxMiB. The checkers and the
-  # spool are sized for it, and the API refuses to start if an app has more.
+  # spool are sized for it, and the API refuses to start if an app's max_bytes is larger.
   maxPolicyMiB: 0
   # How many of a checked file's pages get a picture.
   pictures: 20
+  # How many proposals can be checking at once, in all and for one proposer.
   maxChecking: 50
   maxPerProposer: 3
 
@@ -67,7 +68,7 @@ bucket:
   # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, the API uses its pod's identity.
   secret: ""
 
-# How long each is kept, as a duration such as 720h.
+# How long each kind of data is kept, as a duration such as 720h.
 retention:
   # The bytes of failed, blocked and rejected files.
   unwanted: 168h
@@ -79,9 +80,9 @@ api:
   # More than one needs PostgreSQL. clamd has threads for four.
   replicas: 1
   cpus: 2
-  # How many apps there are. The spool's size follows from it, and with source scans the memory limit.
+  # How many apps there are. This sets the spool's size and, with source scans, the memory limit.
   apps: 1
-  # For the API's own ServiceAccount, such as eks.amazonaws.com/role-arn.
+  # Annotations for the API's own ServiceAccount, such as eks.amazonaws.com/role-arn.
   accountAnnotations: {}
   requests: {cpu: 100m, memory: 256Mi}
   runtimeClassName: ""
@@ -90,10 +91,10 @@ api:
 
 inspect:
   replicas: 2
-  # The one of secrets.inspect that the checkers hold.
+  # Which key in secrets.inspect the checkers use.
   secret: inspect-1
-  # The CPU limit, and how many tools run at once. The memory limit follows from it,
-  # and the requests must stay below both.
+  # The CPU limit, and how many tools run at once. The memory limit is computed from it.
+  # The requests must stay below both limits.
   cpus: 2
   requests: {cpu: 250m, memory: 256Mi}
   leaseSeconds: 55
@@ -101,18 +102,18 @@ inspect:
   nodeSelector: {}
   tolerations: []
 
-# Gives a checker a new pod after an abnormal job. It alone has a Kubernetes token, which can only watch and
-# delete the checkers' pods. Without it, a few hostile files can keep every checker down for minutes.
+# Gives a checker a new pod after an abnormal job. Only the replacer has a Kubernetes token, which can only watch and
+# delete the checkers' pods. Without the replacer, a few hostile files can keep every checker down for minutes.
 replacer:
   enabled: true
   nodeSelector: {}
   tolerations: []
 
-# Links.
+# Fetchers, which download the PDFs that apps propose as links.
 fetch:
   enabled: false
   replicas: 1
-  # The one of secrets.fetch that the fetchers hold.
+  # Which key in secrets.fetch the fetchers use.
   secret: fetch-1
   requests: {cpu: 20m, memory: 64Mi}
   runtimeClassName: ""
@@ -122,15 +123,16 @@ fetch:
 # SBOM snapshots: see docs/sources.md.
 source:
   enabled: false
-  # The forge's URL, and the one organisation on it. That also gives the default app's submit token the scope.
+  # The forge's URL, and the one organisation on it. Setting the organisation also gives the
+  # default app's submit token the scope "sources".
   forge: ""
   organisation: ""
   # true for a forge that has PREFIX_ARCHIVE_FILES=false.
   unprefixedArchives: false
-  # A ConfigMap of more certificate authorities, for a forge with a private one.
+  # A ConfigMap of more certificate authorities, for a forge with a private CA.
   certificates: ""
   replicas: 1
-  # The one of secrets.source that the workers hold.
+  # Which key in secrets.source the workers use.
   secret: source-1
   requests: {cpu: 100m, memory: 512Mi}
   runtimeClassName: ""
@@ -146,7 +148,7 @@ objects:
   requestsPerMinute: 120
 
 callbacks:
-  # The default app's.
+  # The default app's callback URL.
   url: ""
 
 clamd:
@@ -165,7 +167,7 @@ clamd:
   nodeSelector: {}
   tolerations: []
 
-# Each is a list of NetworkPolicy peers.
+# Each value is a list of NetworkPolicy peers, unless it is a port or its comment says otherwise.
 networkPolicy:
   # Who may reach the API's public port. Empty means anyone, with a token.
   apps: []
@@ -177,7 +179,7 @@ networkPolicy:
       podSelector: {matchLabels: {k8s-app: kube-dns}}
   # The port of the DNS pods, and not of their Service: a policy sees a packet after address translation.
   dnsPort: 53
-  # Where PostgreSQL and the private mirror are. Empty means any address, on their one port.
+  # Where PostgreSQL and the private mirror are. Empty means any address, but only on that server's port.
   postgres: []
   mirror: []
   # Where the replacer finds Kubernetes' API server, as in: kubectl get endpointslice kubernetes -n default
@@ -186,7 +188,7 @@ networkPolicy:
   kubernetesPorts: [443, 6443]
   # Where the forge is. Source scans need it.
   forge: []
-  # These are whole egress rules, each with "to" and "ports": to buckets and callback URLs.
+  # Whole egress rules, each with "to" and "ports", that let the API reach buckets and callback URLs.
   fromApi: []
 
 monitoring:
