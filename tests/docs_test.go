@@ -3,6 +3,7 @@ package tests
 import (
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,6 +55,55 @@ func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 	}
 	if len(names) == 0 {
 		t.Error("it names none")
+	}
+}
+
+var (
+	fencedBlock  = regexp.MustCompile("(?s)```.*?```")
+	markdownLink = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	heading      = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	notInAnchor  = regexp.MustCompile(`[^\pL\pN _-]`)
+)
+
+// prose returns a page without its fenced blocks, where a shell comment would look like a heading.
+func prose(t *testing.T, page string) string {
+	t.Helper()
+	return fencedBlock.ReplaceAllString(read(t, page), "")
+}
+
+// anchors returns the anchors that GitHub makes from a page's headings.
+func anchors(t *testing.T, page string) (found []string) {
+	t.Helper()
+	for _, match := range heading.FindAllStringSubmatch(prose(t, page), -1) {
+		found = append(found, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return found
+}
+
+func TestEveryRelativeLinkInTheManualResolves(t *testing.T) {
+	atTheRoot, _ := filepath.Glob("../*.md")
+	inDocs, _ := filepath.Glob("../docs/*.md")
+	checked := 0
+	for _, page := range slices.Concat(atTheRoot, inDocs) {
+		for _, link := range markdownLink.FindAllStringSubmatch(prose(t, page), -1) {
+			if strings.Contains(link[1], ":") {
+				continue
+			}
+			checked++
+			target := page
+			path, anchor, _ := strings.Cut(link[1], "#")
+			if path != "" {
+				target = filepath.Join(filepath.Dir(page), path)
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s links to %s, which does not exist", page, link[1])
+			} else if anchor != "" && filepath.Ext(target) == ".md" && !slices.Contains(anchors(t, target), anchor) {
+				t.Errorf("%s links to %s, but that page has no such heading", page, link[1])
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("the manual has no relative link")
 	}
 }
 
