@@ -6,7 +6,7 @@ info:
     Quarantines PDFs, scans them, has them checked in a sandbox, and publishes the ones that a person,
     or the app's policy, approves. It also scans objects in apps' own stores, and source archives.
     Paths under /checking are served only on the private listener. Responses may gain fields.
-    Calls outside /checking answer 400 to a query parameter that it does not list.
+    A call outside /checking answers 400 to a query parameter that it does not list.
   license: {name: Apache-2.0}
 tags:
   - {name: apps, description: The public listener}
