@@ -30,7 +30,7 @@ type commandLine struct {
 }
 
 var (
-	commandNames = []string{"check", "disarm", "supervise", "run", "selftest", "profile"}
+	commandNames = []string{"check", "disarm", "supervise", "run", "selftest", "profile", "completion", "man"}
 	commands     = []kong.Option{
 		kong.DynamicCommand("check", "Check PDFs: their structure, active content, and that every page renders.", "", &checkCommand{}),
 		kong.DynamicCommand("disarm", "Write copies of PDFs that pass the check, and show the same pages.", "", &disarmCommand{}),
@@ -38,6 +38,8 @@ var (
 		kong.DynamicCommand("run", "Run any program under a profile.", "", &runCommand{}),
 		kong.DynamicCommand("selftest", "Prove the sandbox's walls on this host.", "", &selftestCommand{}),
 		kong.DynamicCommand("profile", "Learn, show, compare and lint profiles.", "", &profileCommand{}),
+		kong.DynamicCommand("completion", "Print the completion script for a shell.", "", &completionCommand{}),
+		kong.DynamicCommand("man", "Print the man page, in roff.", "", &manCommand{}),
 	}
 )
 
@@ -100,17 +102,7 @@ func lazaret(args []string) exitCode {
 	if i := slices.Index(commandNames, args[0]); i >= 0 { // Setting up the others would slow a short check.
 		offered, help = commands[i:i+1], "lazaret "+args[0]+" --help"
 	}
-	parser := kong.Must(&commandLine{}, append(slices.Clone(offered), kong.Name("lazaret"),
-		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."),
-		kong.Vars{
-			"hostname":  hostname,
-			"arch":      runtime.GOARCH,
-			"version":   version(),
-			"scratch":   sandbox.DefaultScratch,
-			"cores":     strconv.Itoa(min(cores, maxJobs)),
-			"max_bytes": strconv.Itoa(pdf.DefaultMaxBytes),
-			"max_pages": strconv.Itoa(pdf.DefaultMaxPages),
-		})...)
+	parser := newParser(offered, kong.Vars{"hostname": hostname, "arch": runtime.GOARCH, "cores": strconv.Itoa(min(cores, maxJobs))})
 	onError := exitTrouble
 	if args[0] == "run" {
 		onError = exitNoSandbox
@@ -135,6 +127,18 @@ func lazaret(args []string) exitCode {
 		return 0
 	}
 	return onError
+}
+
+// newParser takes the defaults that depend on the host as variables.
+func newParser(offered []kong.Option, ofHost kong.Vars) *kong.Kong {
+	return kong.Must(&commandLine{}, append(slices.Clone(offered), kong.Name("lazaret"),
+		kong.Description("Checks untrusted PDFs with parsers that each run in a sandbox."), ofHost,
+		kong.Vars{
+			"version":   version(),
+			"scratch":   sandbox.DefaultScratch,
+			"max_bytes": strconv.Itoa(pdf.DefaultMaxBytes),
+			"max_pages": strconv.Itoa(pdf.DefaultMaxPages),
+		})...)
 }
 
 // untilSignalled lets a command clean up before it exits as a shell would expect.
