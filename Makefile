@@ -31,6 +31,9 @@ PDF_PACKAGES := qpdf poppler-utils poppler-data
 TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq openssl \
 	chromium python3 strace
 
+# These try the completions, the man page, the exclude patterns and the pre-commit hook.
+TEST_PACKAGES += zsh fish groff-base git pre-commit
+
 # The images are made of Debian 13, whatever this machine runs.
 IMAGE_SUITE := trixie
 IMAGE_PACKAGES := base-files ca-certificates libc6-dev libseccomp-dev $(PDF_PACKAGES) fontconfig fonts-urw-base35 fonts-dejavu-core \
