@@ -200,5 +200,5 @@ func TestDeepTheImageTestTakesAnyImageOrSaysWhyNot(t *testing.T) {
 }
 
 func TestDeepTheExampleWorkflowIsValid(t *testing.T) {
-	testkit.Output(t, testkit.NeedPath(t, "KUBERNETES", "bin/actionlint"), "../images/examples/github-workflow.yaml")
+	testkit.Output(t, testkit.NeedPath(t, "KUBERNETES", "bin/actionlint"), "../images/examples/github-workflow.yaml", "../images/examples/check-pdfs.yaml")
 }

@@ -79,7 +79,10 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
 
-require github.com/lazaret-sandbox/lazaret v0.0.0
+require (
+	github.com/lazaret-sandbox/lazaret v0.0.0
+	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
+)
 
 // These tests are of the checkout that they are in.
 replace github.com/lazaret-sandbox/lazaret => ../

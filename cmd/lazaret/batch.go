@@ -25,6 +25,7 @@ const (
 // batchFlags belong to the commands that take PDFs.
 type batchFlags struct {
 	Paths    []fileName      `arg:"" name:"path" help:"Files, directories (every .pdf beneath them), or - for standard input."`
+	Exclude  []fileName      `sep:"none" placeholder:"GLOB" help:"Skip the paths that match this pattern, which is written as in .gitignore. Repeat it for more."`
 	JSON     bool            `help:"Print one JSON object for each file."`
 	Allow    []pdf.Exception `placeholder:"KIND" help:"Accept this in a file: invoice-xml, content-credentials or permissions-password."`
 	Jobs     int             `default:"${cores}" placeholder:"N" help:"How many tools run at once (default: the cores, ${default})."`

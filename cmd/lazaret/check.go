@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -10,6 +11,8 @@ import (
 
 type checkCommand struct {
 	Preview fileName `placeholder:"DIR" help:"Write a contact sheet of each file's pages there, as PNG."`
+	JUnit   fileName `name:"junit" placeholder:"FILE" help:"Also write the results there, as JUnit XML."`
+	SARIF   fileName `name:"sarif" placeholder:"FILE" help:"Also write the files that did not pass there, as SARIF 2.1.0."`
 	batchFlags
 }
 
@@ -36,17 +39,55 @@ func (c *checked) trouble() error {
 }
 
 func (c *checkCommand) Run(ctx context.Context) error {
-	files, err := findFiles(c.Paths)
+	files, err := c.findFiles()
 	if err != nil {
 		return err
 	}
+	var reports []*report
+	for _, wanted := range []*report{{flag: "--junit", path: c.JUnit, encode: findings.junit}, {flag: "--sarif", path: c.SARIF, encode: findings.sarif}} {
+		if wanted.path == "" {
+			continue
+		} else if err := wanted.create(files, reports); err != nil {
+			return fmt.Errorf("%s: %w", wanted.flag, err)
+		}
+		reports = append(reports, wanted)
+	}
+	found := findings{results: make([]*checked, len(files))}
+	err = c.checkAll(ctx, files, found.results)
+	if ctx.Err() != nil {
+		found.failure = "lazaret was stopped by a signal"
+	} else if _, finished := errors.AsType[exitCode](err); err != nil && !finished {
+		found.failure = err.Error()
+	}
+	for i, file := range files {
+		if found.results[i] == nil {
+			found.results[i] = &checked{File: file.path, Report: pdf.Failure(notChecked, "was not checked: "+found.failure)}
+		}
+	}
+	for _, each := range reports {
+		if writeErr := each.write(found); writeErr != nil {
+			complain(fmt.Errorf("%s: %w", each.flag, writeErr), "")
+			if found.failure == "" {
+				err = exitTrouble
+			}
+		}
+	}
+	return err
+}
+
+// checkAll leaves a nil result for each file that it did not finish.
+func (c *checkCommand) checkAll(ctx context.Context, files []candidate, results []*checked) error {
 	if c.Preview != "" {
 		if err := os.MkdirAll(string(c.Preview), 0o777); err != nil {
 			return fmt.Errorf("--preview: %w", err)
 		}
 	}
 	check := func(ctx context.Context, inspector *pdf.Inspector, index int, options pdf.Options) (line, error) {
-		return c.check(ctx, inspector, files[index], options)
+		result, err := c.check(ctx, inspector, files[index], options)
+		if ctx.Err() == nil { // A cancelled read would otherwise be blamed on the file.
+			results[index] = result
+		}
+		return result, err
 	}
 	return batch{&c.batchFlags, files, []pdf.Outcome{pdf.Passed, pdf.Refused, pdf.Incomplete}, check}.run(ctx)
 }

@@ -39,7 +39,7 @@ func (d *disarmed) fail(code tools.FailureCode, message string) *disarmed {
 }
 
 func (c *disarmCommand) Run(ctx context.Context) error {
-	files, err := findFiles(c.Paths)
+	files, err := c.findFiles()
 	if err != nil {
 		return err
 	} else if c.Pixels && len(c.Allow) > 0 {

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -32,36 +31,6 @@ func (n *fileName) Decode(ctx *kong.DecodeContext) error {
 type candidate struct {
 	path string
 	err  error
-}
-
-var errNoPDFs = errors.New("is a directory with no .pdf file beneath it")
-
-func findFiles(paths []fileName) (files []candidate, err error) {
-	if i := slices.Index(paths, standardInput); slices.Contains(paths[i+1:], standardInput) {
-		return nil, errors.New("standard input (-) can be given only once")
-	}
-	for _, name := range paths {
-		path := string(name)
-		if info, err := os.Stat(path); path == standardInput || err != nil || !info.IsDir() {
-			files = append(files, candidate{path: path})
-			continue
-		}
-		before := len(files)
-		// The slash follows a link that was named; links to directories beneath it are not followed.
-		_ = filepath.WalkDir(path+"/", func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || (!entry.IsDir() && strings.EqualFold(filepath.Ext(path), ".pdf")) {
-				if path == standardInput {
-					path = "./" + path
-				}
-				files = append(files, candidate{path, err})
-			}
-			return nil // Each error has its own line in the output.
-		})
-		if len(files) == before {
-			files = append(files, candidate{path, errNoPDFs})
-		}
-	}
-	return files, nil
 }
 
 func (c candidate) open(ctx context.Context) (io.ReadCloser, error) {

@@ -1,0 +1,10 @@
+# docs/ci.md says how to use this hook.
+- id: lazaret-check
+  name: lazaret check
+  description: Refuse PDFs that have active content, are damaged, or do not render. Needs lazaret on PATH.
+  language: system
+  # Without the dashes, a file called --exclude=*.pdf would switch the check off.
+  entry: lazaret check --
+  files: (?i)\.pdf$
+  # lazaret uses all cores by itself.
+  require_serial: true
