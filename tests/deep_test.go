@@ -166,7 +166,7 @@ func TestDeepExamplesInTheDocsRun(t *testing.T) {
 	}
 	t.Setenv("PATH", filepath.Dir(lazaret)+":"+os.Getenv("PATH"))
 	for script, want := range map[string]string{
-		blocks(t, "../docs/profiles.md", "sh")[0]: "a\nb\n", blocks(t, "../docs/commands.md", "sh")[2]: "c\n",
+		blocks(t, "../docs/profiles.md", "sh")[0]: "a\nb\n", blocks(t, "../docs/commands.md", "sh")[3]: "c\n",
 	} {
 		shell := command(t, "sh", "-ec", script)
 		shell.Dir = dir
