@@ -107,3 +107,57 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 12 leases a minute, and three times the peak of the week before"}
+
+      - alert: LazaretObjectsWaiting
+        expr: max by (namespace) (lazaret_object_backlog_age_seconds) > 15 * 60 and on (namespace) lazaret:checking_on
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: A stored object has waited over 15 minutes for its scan}
+
+      # "skipped" and "gone" are left out, since they say something about the object and not about lazaret.
+      - alert: LazaretObjectScansFailing
+        expr: |
+          (sum by (namespace) (
+            increase(lazaret_objects_total{state="denied"}[30m])
+            or increase(lazaret_objects_total{state="failed"}[30m])
+            or increase(lazaret_objects_total{state="unavailable"}[30m])) >= 5)
+          > 0.1 * sum by (namespace) (increase(lazaret_objects_total[30m]))
+        labels: {severity: warning}
+        annotations: {summary: "In 30 minutes, 5 or more object scans reached no verdict, and over a tenth of all"}
+
+      # One lost callback is enough on a quiet installation. Retries do not count, since most of them succeed.
+      - alert: LazaretCallbacksLost
+        expr: |
+          sum by (namespace) (increase(lazaret_callbacks_total{result="abandoned"}[1h]) or increase(lazaret_callbacks_total{result="refused"}[1h]))
+          > 0.05 * sum by (namespace) (increase(lazaret_callbacks_total{result="delivered"}[1h]))
+        labels: {severity: warning}
+        annotations: {summary: "In the last hour, more than one callback was given up for every 20 that were delivered"}
+
+      # Only SQLite reports its room. The trend needs 3 hours of history, so that one burst of uploads is not taken for it.
+      - record: lazaret:upload_room_bytes
+        expr: min by (namespace) (lazaret_upload_room_bytes)
+      - alert: LazaretDatabaseFilling
+        expr: |
+          lazaret:upload_room_bytes > 0 and (
+            lazaret:upload_room_bytes < 0.15 * (lazaret:upload_room_bytes + max by (namespace) (lazaret_database_size_bytes))
+            or (predict_linear(lazaret:upload_room_bytes[6h], 24 * 3600) < 0 and count_over_time(lazaret:upload_room_bytes[1h] offset 3h)))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "SQLite's volume has under 15% of its room left, or will be full within a day"}
+
+      - alert: LazaretDatabaseFull
+        expr: lazaret:upload_room_bytes == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "SQLite's volume is full, so uploads are refused"}
+
+      # "unless" sees a count that a new pod had before it was first scraped.
+      - alert: LazaretPicturesOrCopiesLost
+        expr: |
+          sum by (namespace) (
+            (lazaret_pictures_lost_total unless lazaret_pictures_lost_total offset 1h)
+            or increase(lazaret_pictures_lost_total[1h])
+            or (lazaret_jobs_total{code="copy_not_stored"} unless lazaret_jobs_total offset 1h)
+            or increase(lazaret_jobs_total{code="copy_not_stored"}[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A file's page pictures or its disarmed copy could not be stored"}

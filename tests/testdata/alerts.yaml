@@ -170,3 +170,88 @@ tests:
     promql_expr_test:
       - {expr: *fired, eval_time: 1640m, exp_samples: []}
       - {expr: *fired, eval_time: 1670m, exp_samples: [{labels: '{alertname="LazaretUnusualLeaseRate"}', value: 1}]}
+
+  - name: A busy day with a few faults, and a database that retention keeps level
+    interval: 1m
+    input_series:
+      - {series: lazaret_checking_on, values: 1x300}
+      - {series: 'lazaret_heartbeat_age_seconds{role="inspect"}', values: 20x300}
+      - {series: lazaret_object_backlog_age_seconds, values: 0x100 60+60x16 0x182}
+      - {series: 'lazaret_objects_total{state="clean"}', values: 0+20x300}
+      - {series: 'lazaret_objects_total{state="skipped"}', values: 0+10x300}
+      - {series: 'lazaret_objects_total{state="denied"}', values: 0+1x300}
+      - {series: 'lazaret_callbacks_total{result="delivered"}', values: 0+30x300}
+      - {series: 'lazaret_callbacks_total{result="retried"}', values: 0+10x300}
+      - {series: 'lazaret_callbacks_total{result="refused"}', values: 0+1x300}
+      - {series: lazaret_upload_room_bytes, values: 15000-50x20 14000x279}
+      - {series: lazaret_database_size_bytes, values: 5000+50x20 6000x279}
+      - {series: lazaret_pictures_lost_total, values: 0x300}
+    promql_expr_test: [{expr: *fired, eval_time: 300m, exp_samples: []}]
+
+  - name: An app's store stops answering
+    interval: 1m
+    input_series: [*checking, *heartbeat, {series: lazaret_object_backlog_age_seconds, values: 0+60x30}]
+    promql_expr_test:
+      - {expr: *fired, eval_time: 20m, exp_samples: []}
+      - {expr: *fired, eval_time: 21m, exp_samples: [{labels: '{alertname="LazaretObjectsWaiting"}', value: 1}]}
+
+  - name: A bucket's policy locks lazaret out
+    interval: 1m
+    input_series:
+      - {series: 'lazaret_objects_total{state="clean"}', values: 0+1x39 39x20}
+      - {series: 'lazaret_objects_total{state="denied"}', values: 0x39 1+1x20}
+      - {series: 'lazaret_objects_total{state="failed"}', values: 0x39 1x20}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 42m, exp_samples: []}
+      - {expr: *fired, eval_time: 43m, exp_samples: [{labels: '{alertname="LazaretObjectScansFailing"}', value: 1}]}
+
+  - name: A quiet app's receiver is down
+    interval: 1m
+    input_series:
+      - {series: 'lazaret_callbacks_total{result="delivered"}', values: 0x9 2x20}
+      - {series: 'lazaret_callbacks_total{result="refused"}', values: 0x30}
+      - {series: 'lazaret_callbacks_total{result="abandoned"}', values: 0x19 1x10}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 19m, exp_samples: []}
+      - {expr: *fired, eval_time: 20m, exp_samples: [{labels: '{alertname="LazaretCallbacksLost"}', value: 1}]}
+
+  - name: The database has little room left
+    interval: 1m
+    input_series:
+      - {series: lazaret_upload_room_bytes, values: 160x9 140x30}
+      - {series: lazaret_database_size_bytes, values: 840x9 860x30}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 24m, exp_samples: []}
+      - {expr: *fired, eval_time: 25m, exp_samples: [{labels: '{alertname="LazaretDatabaseFilling"}', value: 1}]}
+
+  - name: The database has much room left, and fills fast, across an upgrade
+    interval: 1m
+    input_series:
+      - {series: 'lazaret_upload_room_bytes{pod="old"}', values: 10000-10x99 stale}
+      - {series: 'lazaret_upload_room_bytes{pod="new"}', values: _x101 8990-10x100}
+      - {series: lazaret_database_size_bytes, values: 0+10x200}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 194m, exp_samples: []}
+      - {expr: *fired, eval_time: 195m, exp_samples: [{labels: '{alertname="LazaretDatabaseFilling"}', value: 1}]}
+
+  - name: Something else fills the volume
+    interval: 1m
+    input_series:
+      - {series: lazaret_upload_room_bytes, values: 900x9 0x30}
+      - {series: lazaret_database_size_bytes, values: 100x40}
+    promql_expr_test:
+      - {expr: *fired, eval_time: 14m, exp_samples: []}
+      - {expr: *fired, eval_time: 15m, exp_samples: &full [{labels: '{alertname="LazaretDatabaseFull"}', value: 1}]}
+      - {expr: *fired, eval_time: 40m, exp_samples: *full}
+
+  - name: A file's pictures are lost
+    interval: 1m
+    input_series: [{series: lazaret_pictures_lost_total, values: 0x69 1x10}]
+    promql_expr_test:
+      - {expr: *fired, eval_time: 69m, exp_samples: []}
+      - {expr: *fired, eval_time: 70m, exp_samples: &lost [{labels: '{alertname="LazaretPicturesOrCopiesLost"}', value: 1}]}
+
+  - name: A new pod loses a copy before it is first scraped
+    interval: 1m
+    input_series: [{series: 'lazaret_jobs_total{state="blocked", code="copy_not_stored"}', values: _x10 1x10}]
+    promql_expr_test: [{expr: *fired, eval_time: 10m, exp_samples: *lost}]

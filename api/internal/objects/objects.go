@@ -53,6 +53,9 @@ func New(engine *jobs.Engine, spool blobs.Spool, scanner *scanner.Scanner, outbo
 		Settings: settings, db: engine.DB, engine: engine, spool: spool, scanner: scanner, outbox: outbox, turns: semaphore.NewWeighted(turns),
 		apps: map[string]apps.App{}, buckets: map[string]bucket.Bucket{}, ended: server.NewCounter("objects", "Scans of stored objects that ended.", "state"),
 	}
+	for _, state := range []State{Clean, Infected, Skipped, Failed, Denied, Gone, Unavailable} {
+		s.ended.WithLabelValues(string(state)) // An alert cannot see the first increase of a series that did not exist.
+	}
 	rules := &jobs.Rules{Attempts: maxAttempts, GiveUp: s.giveUp, Work: s.do, Open: s.laneIsOpen}
 	if engine.Rules[jobs.Object] = rules; !s.Off && len(s.TagSecrets) > 0 {
 		rules.Workers = workersPerApp
@@ -99,5 +102,8 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 	count := func(tx *store.Tx) int { return store.Value[int](tx, "SELECT COUNT(*) FROM object_requests") }
 	if waiting, err := store.Ask(context.Background(), s.db, count); err == nil {
 		out <- server.Gauge("object_backlog", "Stored objects that wait for a scan.", float64(waiting), nil)
+	}
+	if age, err := store.Ask(context.Background(), s.db, s.longestWaiting); err == nil {
+		out <- server.Gauge("object_backlog_age_seconds", "Age of the oldest of them, among the apps whose scans are on.", age.Seconds(), nil)
 	}
 }

@@ -77,7 +77,7 @@ func New(ctx context.Context, db *store.DB, log *slog.Logger, config Config) (*S
 
 	registry, routing := prometheus.NewRegistry(), server.Server{Apps: config.Apps, Log: log}
 	registry.MustRegister(outbox.Attempts, snapshots.Ingests, server.Metrics(scans.Collect), server.Metrics(staff.Collect),
-		server.Metrics(proposed.Collect), server.Metrics(stored.Collect))
+		server.Metrics(proposed.Collect), server.Metrics(stored.Collect), storageMetrics(db, config))
 	// Asking whether the scanner is ready keeps the signatures' age current. It logs its own failures.
 	watchScanner := func(ctx context.Context) error {
 		if !staff.Off {

@@ -34,6 +34,7 @@ func TestDeepAFullVolumeRefusesUploadsAndRecovers(t *testing.T) {
 		}
 		w.propose("ann", "small").is("503 pdf_checking_unavailable storage_full")
 		w.call(submit, "GET", "/v1/availability", "").is("200 storage_full")
+		w.expectMetrics("upload_room_bytes 0")
 		if len(stored) == 0 {
 			t.Fatal("nothing fitted")
 		}
@@ -49,6 +50,8 @@ func TestDeepAFullVolumeRefusesUploadsAndRecovers(t *testing.T) {
 		w.polling("a")
 		if got := w.call(submit, "GET", "/v1/availability", ""); !got.Available {
 			t.Fatal(got.body)
+		} else if room, _ := w.gauge("upload_room_bytes"); room <= 0 || room > 32<<20 {
+			t.Fatalf("uploads are admitted, with room for %v bytes", room)
 		}
 	}
 
