@@ -60,11 +60,12 @@ func (s Suite) Encode() ([]byte, error) {
 		Skipped  int `xml:"skipped,attr"`
 	}{Suite: s, Tests: len(s.Cases)}
 	for _, test := range s.Cases {
-		if test.Failure != nil {
+		switch {
+		case test.Failure != nil:
 			counted.Failures++
-		} else if test.Error != nil {
+		case test.Error != nil:
 			counted.Errors++
-		} else if test.Skipped != nil {
+		case test.Skipped != nil:
 			counted.Skipped++
 		}
 	}
