@@ -144,7 +144,7 @@ func TestKillingTheAPIBetweenAVerdictAndItsDeliveryLosesNone(t *testing.T) {
 	}))
 	t.Cleanup(app.Close)
 	services := newStack(t)
-	store, err := services.AddStore(app.URL)
+	store, err := services.AddStorage(app.URL)
 	testkit.Must(t, err)
 	s := serve(t, services)
 	for i := range objects {

@@ -20,7 +20,7 @@ import (
 func BenchmarkBacklog(b *testing.B) {
 	const objects = 2000
 	services := newStack(b)
-	store, err := services.AddStore("")
+	store, err := services.AddStorage("")
 	testkit.Must(b, err)
 	s := serve(b, services, "--object-rate=100000")
 	s.once(b, "supervisor", nil, lazaret, "supervise")

@@ -88,7 +88,7 @@ func fillWithTheRelease(t *testing.T, parts *stack.Stack) string {
 	parts.AddLinks()
 	_, _, err := parts.AddSources("", "acme")
 	testkit.Must(t, err)
-	store, err := parts.AddStore("http://" + stack.FreeAddress()) // Nothing listens there, so callbacks wait.
+	store, err := parts.AddStorage("http://" + stack.FreeAddress()) // Nothing listens there, so callbacks wait.
 	testkit.Must(t, err)
 	s, ctx := serve(t, parts), t.Context()
 	r := record{Answers: map[string]string{}, IDs: map[string]string{}, Leases: map[string]standInLease{}, Checkers: map[string]standInChecker{

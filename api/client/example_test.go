@@ -17,8 +17,8 @@ func ExampleProposals_Propose() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	claim := client.Claim{Subject: "order-17", Proposer: "user-4", Key: rand.Text(), Wait: 15 * time.Second}
-	proposal, err := proposals.Propose(context.Background(), claim, file) // This closes the file.
+	submission := client.Submission{Subject: "order-17", Proposer: "user-4", Key: rand.Text(), Wait: 15 * time.Second}
+	proposal, err := proposals.Propose(context.Background(), submission, file) // This closes the file.
 	switch {
 	case err != nil:
 		log.Fatal(err)

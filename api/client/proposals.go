@@ -27,8 +27,8 @@ type Proposals struct {
 	Transport http.RoundTripper
 }
 
-// A Claim says what a file is proposed for. After an error the same claim can be sent again, and finds the same proposal.
-type Claim struct {
+// A Submission says what a file is proposed for. After an error the same submission can be sent again, and finds the same proposal.
+type Submission struct {
 	// Subject is the app's id for what the file belongs to, and Proposer its id for the user.
 	Subject, Proposer string
 	// Key must be random, since the proposal's id derives from it, and an approved file is served to whoever has the id.
@@ -41,21 +41,21 @@ type Claim struct {
 }
 
 // Propose uploads a PDF.
-func (p Proposals) Propose(ctx context.Context, claim Claim, file io.Reader) (Proposal, error) {
-	return p.propose(ctx, claim, "application/pdf", file)
+func (p Proposals) Propose(ctx context.Context, submission Submission, file io.Reader) (Proposal, error) {
+	return p.propose(ctx, submission, "application/pdf", file)
 }
 
 // ProposeLink has lazaret download a PDF.
-func (p Proposals) ProposeLink(ctx context.Context, claim Claim, link string) (Proposal, error) {
+func (p Proposals) ProposeLink(ctx context.Context, submission Submission, link string) (Proposal, error) {
 	body, _ := json.Marshal(map[string]string{"url": link}) // It has only text.
-	return p.propose(ctx, claim, "application/json", bytes.NewReader(body))
+	return p.propose(ctx, submission, "application/json", bytes.NewReader(body))
 }
 
-func (p Proposals) propose(ctx context.Context, claim Claim, contentType string, body io.Reader) (Proposal, error) {
-	query := url.Values{"subject": {claim.Subject}, "proposer": {claim.Proposer}, "origin": {claim.Origin}, "callback_path": {claim.CallbackPath}}
+func (p Proposals) propose(ctx context.Context, submission Submission, contentType string, body io.Reader) (Proposal, error) {
+	query := url.Values{"subject": {submission.Subject}, "proposer": {submission.Proposer}, "origin": {submission.Origin}, "callback_path": {submission.CallbackPath}}
 	return decode[Proposal](p.do(ctx, call{
-		method: http.MethodPost, path: "proposals", query: query, token: p.SubmitToken, wait: claim.Wait,
-		header: http.Header{"Content-Type": {contentType}, "Idempotency-Key": {claim.Key}}, body: body,
+		method: http.MethodPost, path: "proposals", query: query, token: p.SubmitToken, wait: submission.Wait,
+		header: http.Header{"Content-Type": {contentType}, "Idempotency-Key": {submission.Key}}, body: body,
 	}))
 }
 

@@ -79,7 +79,7 @@ func chooseSignatures() (string, error) {
 
 // keep runs the stack until it is told to stop.
 func keep(ctx context.Context) error {
-	lock, s, err := claim()
+	lock, s, err := lockStack()
 	if err == nil {
 		defer lock.Close()
 		defer s.Stop()
@@ -96,7 +96,7 @@ func keep(ctx context.Context) error {
 	return nil
 }
 
-func claim() (*os.File, *stack.Stack, error) {
+func lockStack() (*os.File, *stack.Stack, error) {
 	if err := os.MkdirAll(stateDir, 0o700); err != nil {
 		return nil, nil, err
 	}
@@ -128,7 +128,7 @@ func startLocal(ctx context.Context, s *stack.Stack) error {
 	if err != nil {
 		return err
 	}
-	store, err := s.AddStore(os.Getenv("CALLBACK_URL"))
+	store, err := s.AddStorage(os.Getenv("CALLBACK_URL"))
 	if err != nil {
 		return err
 	}

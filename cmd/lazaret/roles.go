@@ -59,13 +59,13 @@ func (c *superviseCommand) withRole(ctx context.Context, log *slog.Logger, super
 		})
 	case sourceRole:
 		return c.withProven(ctx, log, sbom.Profiles(), func(box *sandbox.Sandbox) error {
-			scanner, err := sbom.New(ctx, box, c.Volume)
+			lister, err := sbom.New(ctx, box, c.Volume)
 			if err == nil {
 				if c.UnprefixedArchives {
-					scanner.Layout = untar.Unprefixed
+					lister.Layout = untar.Unprefixed
 				}
-				log.Info("the tools start", "tools", scanner.Versions, "profiles", scanner.ProfileDigests)
-				supervise(supervisor.Config{ToolVersions: scanner.Versions, Do: source.Worker{Forge: c.forge, Scanner: scanner}.Do})
+				log.Info("the tools start", "tools", lister.Versions, "profiles", lister.ProfileDigests)
+				supervise(supervisor.Config{ToolVersions: lister.Versions, Do: source.Worker{Forge: c.forge, Lister: lister}.Do})
 			}
 			return err
 		})

@@ -117,8 +117,8 @@ func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error)
 	return s.Start("clamd", true, env, append([]string{s.Bin + "/lazaret-clamd"}, flags...)...)
 }
 
-// AddStore gives the app a directory store, and callbacks if there is a URL. Call it before [Stack.StartAPI].
-func (s *Stack) AddStore(callbackURL string) (dir string, err error) {
+// AddStorage gives the app a directory store, and callbacks if there is a URL. Call it before [Stack.StartAPI].
+func (s *Stack) AddStorage(callbackURL string) (dir string, err error) {
 	dir = filepath.Join(s.Dir, "store")
 	s.APIEnv = append(s.APIEnv, "LAZARET_STORE_DIR="+dir, "LAZARET_TAG_SECRET="+s.Secrets.Tag,
 		"LAZARET_CALLBACK_URL="+callbackURL, "LAZARET_CALLBACK_KEY="+s.Secrets.Callback)

@@ -18,7 +18,7 @@ import (
 // A Worker does jobs, one after another.
 type Worker struct {
 	Forge *Forge
-	*sbom.Scanner
+	*sbom.Lister
 }
 
 // Do does a job, and reports it if it can.

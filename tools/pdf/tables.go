@@ -112,16 +112,16 @@ func (c *census) readTable(at int) {
 			c.noteGeneration(second.text)
 		}
 		table.at++
-		c.claim(number, int(value))
+		c.noteEntry(number, int(value))
 		if number > 0 { // Viewers mend a table that starts at 1 for 0.
-			c.claim(number-1, int(value))
+			c.noteEntry(number-1, int(value))
 		}
 		number++
 	}
 }
 
-// claim handles an entry that points into a header, where it can make "9 0 obj" of "19 0 obj".
-func (c *census) claim(number uint32, offset int) {
+// noteEntry handles an entry that points into a header, where it can make "9 0 obj" of "19 0 obj".
+func (c *census) noteEntry(number uint32, offset int) {
 	c.entries, c.spent = append(c.entries, offset), c.spent+1
 	if offset < 1 || offset >= len(c.content) || classes[c.content[offset-1]] != numeric || c.starts[place{offset: offset, number: number}] {
 		return
@@ -161,7 +161,7 @@ func (c *census) readTableStream(raw rawStream, opened map[uint32][][]packed) {
 			}
 			switch {
 			case fields[0] == atOffset || widths[0] == 0:
-				c.claim(uint32(number), int(fields[1]))
+				c.noteEntry(uint32(number), int(fields[1]))
 				c.laterGenerations = c.laterGenerations || fields[2] != 0
 			case fields[0] == inStream:
 				c.incomplete = c.incomplete || c.withoutFirst[fields[1]]

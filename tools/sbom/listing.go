@@ -27,14 +27,14 @@ type Listing struct {
 type Package struct{ Name, Version, Type, PURL, Manifest string }
 
 // examine completes what Syft found. A sandboxed step reads the files, so that this process opens none.
-func (s *Scanner) examine(ctx context.Context, dir *sandbox.Directory, found *findings) (Listing, error) {
+func (l *Lister) examine(ctx context.Context, dir *sandbox.Directory, found *findings) (Listing, error) {
 	request, err := json.Marshal(slices.Collect(maps.Keys(found.manifests)))
 	if err != nil {
 		return Listing{}, err
 	}
 	listing := Listing{Packages: found.packages, version: found.version}
 	var unreadable error
-	_, err = tools.Run(ctx, tools.Call{Tool: ExamineCommand, Program: s.examiner, Codes: []int{0}, Command: sandbox.Command{
+	_, err = tools.Run(ctx, tools.Call{Tool: ExamineCommand, Program: l.examiner, Codes: []int{0}, Command: sandbox.Command{
 		Args: []string{ExamineCommand, untar.Tree}, Dir: dir, Stdin: bytes.NewReader(request),
 		Stdout: func(untrusted io.Reader) { listing.Manifests, unreadable = found.readExamined(untrusted) },
 	}})

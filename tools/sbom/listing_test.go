@@ -56,7 +56,7 @@ func TestMain(m *testing.M) {
 }
 
 // standIns gives a scanner whose programs are the test binary, and a directory with a tree.
-func standIns(t *testing.T, wall sandbox.Wall) (*Scanner, *sandbox.Directory) {
+func standIns(t *testing.T, wall sandbox.Wall) (*Lister, *sandbox.Directory) {
 	t.Helper()
 	self, err := os.Executable()
 	testkit.Must(t, err)
@@ -68,7 +68,7 @@ func standIns(t *testing.T, wall sandbox.Wall) (*Scanner, *sandbox.Directory) {
 	testkit.Must(t, err)
 	t.Cleanup(func() { testkit.Must(t, dir.Close()) })
 	writeFile(t, dir.Path()+"/tree/go.mod", "module a\n")
-	return &Scanner{syft: program, examiner: program}, dir
+	return &Lister{syft: program, examiner: program}, dir
 }
 
 func TestTheWorkerItselfReadsNothingOfTheTree(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 // scanTime is for unpacking and scanning together.
 const scanTime = 120 * time.Second
 
-// Profiles names those that a [Scanner] uses.
+// Profiles names those that a [Lister] uses.
 func Profiles() []string { return []string{"untar", "syft"} }
 
 // A Failure is why a scan gave no listing.
@@ -48,8 +48,8 @@ const (
 	WorkerFailed = "worker_failed"
 )
 
-// A Scanner scans one archive at a time.
-type Scanner struct {
+// A Lister scans one archive at a time.
+type Lister struct {
 	tools.Provenance
 	// Layout is that of the forge's archives. It is [untar.Prefixed] unless it is set.
 	Layout                untar.Layout
@@ -60,52 +60,52 @@ type Scanner struct {
 // New empties volume of what a killed scanner left. It fails unless every step works.
 // The running program must pass its arguments to [untar.Main] when the first is [untar.Command],
 // and to [ExamineMain] when it is [ExamineCommand].
-func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Scanner, error) {
+func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Lister, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	s := &Scanner{volume: volume, Provenance: tools.Provenance{Wall: string(box.Wall()), ProfileDigests: map[string]string{}}}
+	l := &Lister{volume: volume, Provenance: tools.Provenance{Wall: string(box.Wall()), ProfileDigests: map[string]string{}}}
 	prepare := func(name, program string) (*sandbox.Program, error) {
 		profile, err := profiles.Load(name)
 		if err != nil {
 			return nil, err
 		}
-		s.ProfileDigests[name] = profile.Digest()
+		l.ProfileDigests[name] = profile.Digest()
 		return box.Prepare(profile, program)
 	}
-	if s.untar, err = prepare("untar", self); err != nil {
+	if l.untar, err = prepare("untar", self); err != nil {
 		return nil, err
 	}
-	if s.syft, err = prepare("syft", "syft"); err != nil {
+	if l.syft, err = prepare("syft", "syft"); err != nil {
 		return nil, err
 	}
 	// This step needs what Syft does: to walk and read the tree, and not to change it.
-	if s.examiner, err = prepare("syft", self); err != nil {
+	if l.examiner, err = prepare("syft", self); err != nil {
 		return nil, err
 	}
 
 	// A Syft that takes other flags, or needs more than its profile, must not fail real archives.
-	trial, failure := s.Scan(ctx, trialRevision, writeTrialArchive)
+	trial, failure := l.Scan(ctx, trialRevision, writeTrialArchive)
 	if failure != nil {
 		return nil, fmt.Errorf("a trial scan failed: %w", failure)
 	} else if len(trial.Packages) != 1 {
 		return nil, fmt.Errorf("a trial scan found %d packages, and not 1", len(trial.Packages))
 	}
-	s.Versions = map[string]string{"syft": "unknown"}
+	l.Versions = map[string]string{"syft": "unknown"}
 	if regexp.MustCompile(`^[0-9][0-9A-Za-z.+~_-]{0,63}$`).MatchString(trial.version) {
-		s.Versions["syft"] = trial.version
+		l.Versions["syft"] = trial.version
 	}
-	return s, nil
+	return l, nil
 }
 
 // Scan has fill write the archive of revision. If that gives a [Failure], so does Scan.
 // The volume is empty again when it returns.
-func (s *Scanner) Scan(ctx context.Context, revision string, fill func(archive io.Writer) error) (Listing, *Failure) {
-	dir, err := sandbox.NewDirectory(s.volume)
+func (l *Lister) Scan(ctx context.Context, revision string, fill func(archive io.Writer) error) (Listing, *Failure) {
+	dir, err := sandbox.NewDirectory(l.volume)
 	var listing Listing
 	if err == nil {
-		listing, err = s.scanIn(ctx, dir, revision, fill)
+		listing, err = l.scanIn(ctx, dir, revision, fill)
 		if left := dir.Close(); left != nil && !asFailure(err).Abnormal {
 			err = &tools.HostFault{Err: left}
 		}
@@ -145,7 +145,7 @@ func checkRoom(dir *sandbox.Directory) error {
 	return nil
 }
 
-func (s *Scanner) scanIn(ctx context.Context, dir *sandbox.Directory, revision string, fill func(io.Writer) error) (_ Listing, err error) {
+func (l *Lister) scanIn(ctx context.Context, dir *sandbox.Directory, revision string, fill func(io.Writer) error) (_ Listing, err error) {
 	// It has no name, so that no program can reach it.
 	archive, err := os.CreateTemp(dir.Path(), "")
 	if err != nil {
@@ -166,21 +166,21 @@ func (s *Scanner) scanIn(ctx context.Context, dir *sandbox.Directory, revision s
 	}
 	ctx, cancel := context.WithTimeout(ctx, scanTime)
 	defer cancel()
-	if err := s.unpack(ctx, dir, revision, io.NewSectionReader(archive, 0, math.MaxInt64)); err != nil {
+	if err := l.unpack(ctx, dir, revision, io.NewSectionReader(archive, 0, math.MaxInt64)); err != nil {
 		return Listing{}, err
 	}
-	return s.list(ctx, dir)
+	return l.list(ctx, dir)
 }
 
-func (s *Scanner) unpack(ctx context.Context, dir *sandbox.Directory, revision string, archive io.Reader) error {
+func (l *Lister) unpack(ctx context.Context, dir *sandbox.Directory, revision string, archive io.Reader) error {
 	var word []byte
-	result, err := tools.Run(ctx, tools.Call{Tool: "untar", Program: s.untar, Codes: []int{0}, Command: sandbox.Command{
-		Args: []string{untar.Command, revision, string(cmp.Or(s.Layout, untar.Prefixed))}, Dir: dir, Stdin: archive,
+	result, err := tools.Run(ctx, tools.Call{Tool: "untar", Program: l.untar, Codes: []int{0}, Command: sandbox.Command{
+		Args: []string{untar.Command, revision, string(cmp.Or(l.Layout, untar.Prefixed))}, Dir: dir, Stdin: archive,
 		Stdout: func(untrusted io.Reader) { word, _ = io.ReadAll(io.LimitReader(untrusted, 64)) },
 	}})
 	if result.Code == untar.ExitRejected && slices.Contains(untar.Rejections, untar.Rejection(word)) {
 		detail := "the archive is rejected"
-		if untar.Rejection(word) == untar.OutsideRoot && s.Layout != untar.Unprefixed {
+		if untar.Rejection(word) == untar.OutsideRoot && l.Layout != untar.Unprefixed {
 			detail += ": if the forge has PREFIX_ARCHIVE_FILES=false, give this worker --unprefixed-archives"
 		}
 		return &Failure{Code: string(word), Detail: detail}

@@ -37,10 +37,10 @@ var syftArgs = []string{
 
 var errTooMany = &Failure{Code: TooManyPackages, Detail: "there are more packages or manifests than a snapshot holds"}
 
-func (s *Scanner) list(ctx context.Context, dir *sandbox.Directory) (Listing, error) {
+func (l *Lister) list(ctx context.Context, dir *sandbox.Directory) (Listing, error) {
 	var found findings
 	var unreadable error
-	_, err := tools.Run(ctx, tools.Call{Tool: "syft", Program: s.syft, Codes: []int{0}, Command: sandbox.Command{
+	_, err := tools.Run(ctx, tools.Call{Tool: "syft", Program: l.syft, Codes: []int{0}, Command: sandbox.Command{
 		Args: syftArgs, Dir: dir, Stdout: func(untrusted io.Reader) { found, unreadable = readSyft(untrusted) },
 	}})
 	switch {
@@ -51,7 +51,7 @@ func (s *Scanner) list(ctx context.Context, dir *sandbox.Directory) (Listing, er
 	case unreadable != nil:
 		return Listing{}, &Failure{Code: string(tools.Crashed), Detail: "syft gave output that could not be read", Abnormal: true}
 	}
-	return s.examine(ctx, dir, &found)
+	return l.examine(ctx, dir, &found)
 }
 
 // findings are what Syft claims.

@@ -94,7 +94,7 @@ func (f appFlags) loadApps() (all []apps.App, err error) {
 		Policy: verdict.Policy{Allow: f.Allow, Disarm: f.Disarm, AutoApprove: f.AutoApprove},
 	}
 	if f.StoreDir != "" {
-		only.Store = &apps.Store{Directory: f.StoreDir, Scan: true}
+		only.Storage = &apps.Storage{Directory: f.StoreDir, Scan: true}
 	}
 	if len(only.SubmitTokens)+len(only.ReviewTokens)+len(f.StoreDir+f.CallbackURL) > 0 {
 		all = append(all, only)

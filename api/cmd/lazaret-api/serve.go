@@ -14,11 +14,11 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
 	"github.com/lazaret-sandbox/lazaret/api/internal/clamd"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/objects"
 	"github.com/lazaret-sandbox/lazaret/api/internal/pictures"
 	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/scanner"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/service"
@@ -142,7 +142,7 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	if (len(credentials.sourceSecrets) > 0 || c.ForgeOrg != "") && !sbom.IsName(c.ForgeOrg) {
+	if (len(credentials.sourceSecrets) > 0 || c.ForgeOrg != "") && !inventory.IsName(c.ForgeOrg) {
 		return errors.New("source scans need --forge-org, of 1 to 100 letters, digits, dots, hyphens or underscores")
 	}
 	for _, app := range credentials.apps {

@@ -25,12 +25,12 @@ type App struct {
 
 	CallbackURL  string         `toml:"callback_url"`
 	CallbackKeys []string       `toml:"callback_keys"`
-	Store        *Store         `toml:"store"`
+	Storage      *Storage       `toml:"store"`
 	Policy       verdict.Policy `toml:"policy"`
 }
 
-// A Store is a directory, or a bucket of an S3 server.
-type Store struct {
+// A Storage is a directory, or a bucket of an S3 server.
+type Storage struct {
 	Directory string `toml:"directory"`
 
 	Endpoint  string `toml:"endpoint"`

@@ -57,7 +57,7 @@ const maxCallbackKeys = 4
 // Validate checks all of an app but the strength of its tokens.
 func (a App) Validate() error {
 	const nameRule = "must be 1 to 63 lowercase letters, digits, dots, hyphens or underscores"
-	switch s := a.Store; {
+	switch s := a.Storage; {
 	case !nameSyntax.MatchString(a.Name):
 		return errors.New("its name " + nameRule)
 	case a.Account != "" && !nameSyntax.MatchString(a.Account):

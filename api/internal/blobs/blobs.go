@@ -44,8 +44,8 @@ type blob struct {
 	Digests  []byte
 }
 
-// A Store is safe for concurrent use.
-type Store struct {
+// A Service is safe for concurrent use.
+type Service struct {
 	Spool
 	db     *store.DB
 	engine *jobs.Engine
@@ -54,8 +54,8 @@ type Store struct {
 }
 
 // New defines the jobs that delete a blob.
-func New(engine *jobs.Engine, spool Spool, bucket *Bucket) *Store {
-	s := &Store{Spool: spool, db: engine.DB, engine: engine, bucket: bucket}
+func New(engine *jobs.Engine, spool Spool, bucket *Bucket) *Service {
+	s := &Service{Spool: spool, db: engine.DB, engine: engine, bucket: bucket}
 	rules := &jobs.Rules{Attempts: math.MaxInt, Workers: 1, Work: s.discard}
 	engine.Rules[jobs.Discard], engine.Rules[jobs.Erase] = rules, rules
 	return s
@@ -67,7 +67,7 @@ func CountInBucket(tx *store.Tx) int {
 }
 
 // CheckBucket gives an error if files are in a bucket, and none is set.
-func (s *Store) CheckBucket(ctx context.Context) error {
+func (s *Service) CheckBucket(ctx context.Context) error {
 	return s.db.Read(ctx, func(tx *store.Tx) error {
 		if s.bucket == nil && tx.Has("blobs WHERE in_bucket") {
 			return errors.New("this database's files are in a bucket: give --bucket")
@@ -77,7 +77,7 @@ func (s *Store) CheckBucket(ctx context.Context) error {
 }
 
 // Room gives [store.ErrFull] if a file of that size would not fit, or [ErrBucket] while the bucket fails.
-func (s *Store) Room(ctx context.Context, size int64) error {
+func (s *Service) Room(ctx context.Context, size int64) error {
 	if s.bucket != nil {
 		if err := s.bucket.recovered(ctx); err != nil {
 			return err
@@ -89,7 +89,7 @@ func (s *Store) Room(ctx context.Context, size int64) error {
 
 // Put stores a file, and calls adopt in the transaction that completes it. If that gives an error, nothing is kept.
 // It gives up on a write that takes longer than patience, or than [PutTime].
-func (s *Store) Put(ctx context.Context, file *Spooled, patience time.Duration, adopt func(*store.Tx, ID) error) error {
+func (s *Service) Put(ctx context.Context, file *Spooled, patience time.Duration, adopt func(*store.Tx, ID) error) error {
 	b := blob{ID(rand.Text()), file.SHA256, file.Size, s.bucket != nil, file.digests}
 	insert := func(tx *store.Tx) {
 		tx.Exec("INSERT INTO blobs (id, sha256, size, in_bucket, digests) VALUES ($1, $2, $3, $4, $5)", b.ID, b.SHA256, b.Size, b.InBucket, b.Digests)
@@ -131,7 +131,7 @@ func (s *Store) Put(ctx context.Context, file *Spooled, patience time.Duration, 
 	return err
 }
 
-func (s *Store) write(ctx context.Context, b blob, file *Spooled, patience time.Duration) (err error) {
+func (s *Service) write(ctx context.Context, b blob, file *Spooled, patience time.Duration) (err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(patience, PutTime))
 	defer cancel()
 	if b.InBucket {
@@ -147,9 +147,9 @@ func (s *Store) write(ctx context.Context, b blob, file *Spooled, patience time.
 	return err
 }
 
-// Discard queues the deletion of a blob that has lost its owner. The caller can do the job at once, with [Store.Finish].
+// Discard queues the deletion of a blob that has lost its owner. The caller can do the job at once, with [Service.Finish].
 // The kind [jobs.Erase] also wipes what the database's pages hold of any deleted row, and so can be without a blob.
-func (s *Store) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
+func (s *Service) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
 	if id == "" {
 		id = ID(rand.Text())
 	}
@@ -158,8 +158,8 @@ func (s *Store) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
 	return job
 }
 
-// Finish does the jobs that [Store.Discard] gave. What it cannot do now stays queued.
-func (s *Store) Finish(ctx context.Context, discards ...*jobs.Job) {
+// Finish does the jobs that [Service.Discard] gave. What it cannot do now stays queued.
+func (s *Service) Finish(ctx context.Context, discards ...*jobs.Job) {
 	for _, job := range discards {
 		_ = s.engine.Do(context.WithoutCancel(ctx), job, s.discard) // After an error the lease runs out.
 	}
@@ -169,7 +169,7 @@ const discardPrefix = "blob "
 
 func discardID(id ID) string { return discardPrefix + string(id) }
 
-func (s *Store) discard(ctx context.Context, job *jobs.Job) error {
+func (s *Service) discard(ctx context.Context, job *jobs.Job) error {
 	failure := s.remove(ctx, ID(job.ID[len(discardPrefix):]))
 	if failure == nil && job.Kind == jobs.Erase {
 		failure = s.db.Wipe(ctx)
@@ -186,7 +186,7 @@ func (s *Store) discard(ctx context.Context, job *jobs.Job) error {
 	})
 }
 
-func (s *Store) remove(ctx context.Context, id ID) error {
+func (s *Service) remove(ctx context.Context, id ID) error {
 	ctx, cancel := context.WithTimeout(ctx, PutTime)
 	defer cancel()
 	b, err := s.find(ctx, id)
@@ -203,7 +203,7 @@ func (s *Store) remove(ctx context.Context, id ID) error {
 }
 
 // find gives the zero blob if there is none.
-func (s *Store) find(ctx context.Context, id ID) (blob, error) {
+func (s *Service) find(ctx context.Context, id ID) (blob, error) {
 	b, err := store.Ask(ctx, s.db, func(tx *store.Tx) blob { return store.Value[blob](tx, "SELECT * FROM blobs WHERE id = $1", id) })
 	if err == nil && b.InBucket && s.bucket == nil {
 		err = fmt.Errorf("the blob %s is in a bucket, and none is set", id)

@@ -23,7 +23,7 @@ func Move(ctx context.Context, from, to *store.DB, bucket *Bucket) (files int, e
 	} else if bucket == nil {
 		return files, from.CopyTo(ctx, to, "", func(*store.Tx) {})
 	}
-	source := &Store{db: from}
+	source := &Service{db: from}
 	for _, b := range all {
 		if b.InBucket {
 			continue

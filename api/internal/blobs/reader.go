@@ -21,14 +21,14 @@ type Reader struct {
 }
 
 // Open fails unless the blob has that digest.
-func (s *Store) Open(ctx context.Context, id ID, sha256 string) (*Reader, error) {
+func (s *Service) Open(ctx context.Context, id ID, sha256 string) (*Reader, error) {
 	b, err := s.find(ctx, id)
 	if err != nil {
 		return nil, err
 	} else if b.ID == "" || b.SHA256 != sha256 {
 		return nil, fmt.Errorf("%s: %w", sha256, ErrDamaged)
 	}
-	p := &pieces{Store: s, blob: b, ctx: ctx, ahead: 1}
+	p := &pieces{Service: s, blob: b, ctx: ctx, ahead: 1}
 	return &Reader{io.NewSectionReader(p, 0, b.Size), p}, nil
 }
 
@@ -42,7 +42,7 @@ func (r *Reader) Close() error {
 }
 
 type pieces struct {
-	*Store
+	*Service
 	blob
 	ctx context.Context
 	err error

@@ -49,11 +49,11 @@ type Bucket interface {
 }
 
 // Open does not call an S3 server.
-func Open(store apps.Store) (Bucket, error) {
-	if store.Directory != "" {
-		return openDirectory(store.Directory)
+func Open(storage apps.Storage) (Bucket, error) {
+	if storage.Directory != "" {
+		return openDirectory(storage.Directory)
 	}
-	return openS3(store)
+	return openS3(storage)
 }
 
 // A Key names an object.

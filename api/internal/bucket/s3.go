@@ -20,9 +20,9 @@ type s3 struct {
 	bucket    string
 }
 
-func openS3(store apps.Store) (Bucket, error) {
-	endpoint, err := url.Parse(store.Endpoint)
-	if err = errors.Join(err, s3utils.CheckValidBucketName(store.Bucket)); err != nil {
+func openS3(storage apps.Storage) (Bucket, error) {
+	endpoint, err := url.Parse(storage.Endpoint)
+	if err = errors.Join(err, s3utils.CheckValidBucketName(storage.Bucket)); err != nil {
 		return nil, err
 	}
 	transport, err := minio.DefaultTransport(endpoint.Scheme == "https")
@@ -30,10 +30,10 @@ func openS3(store apps.Store) (Bucket, error) {
 		return nil, err
 	}
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds:  credentials.NewStaticV4(store.AccessKey, store.SecretKey, ""),
-		Secure: endpoint.Scheme == "https", Region: store.Region, Transport: transport, MaxRetries: 2,
+		Creds:  credentials.NewStaticV4(storage.AccessKey, storage.SecretKey, ""),
+		Secure: endpoint.Scheme == "https", Region: storage.Region, Transport: transport, MaxRetries: 2,
 	})
-	return s3{client, transport, store.Bucket}, err
+	return s3{client, transport, storage.Bucket}, err
 }
 
 func (s s3) Look(ctx context.Context, key Key, _ int64) (Object, error) {

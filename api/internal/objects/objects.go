@@ -61,7 +61,7 @@ func New(engine *jobs.Engine, spool blobs.Spool, scanner *scanner.Scanner, outbo
 		if s.apps[app.ID()], rules.Lanes = app, append(rules.Lanes, app.ID()); s.obstacle(app.ID()) != "" {
 			continue
 		}
-		opened, err := bucket.Open(*app.Store)
+		opened, err := bucket.Open(*app.Storage)
 		if err != nil {
 			return nil, fmt.Errorf("the store of the app %q: %w", app.ID(), err)
 		}
@@ -72,12 +72,12 @@ func New(engine *jobs.Engine, spool blobs.Spool, scanner *scanner.Scanner, outbo
 
 // obstacle gives what in the configuration keeps the app's objects from being scanned, or "".
 func (s *Service) obstacle(app string) Reason {
-	switch store := s.apps[app].Store; {
-	case store == nil:
+	switch storage := s.apps[app].Storage; {
+	case storage == nil:
 		return NotRequested
-	case !store.Scan:
+	case !storage.Scan:
 		return NotGranted
-	case store.Encrypted:
+	case storage.Encrypted:
 		return Encrypted
 	case len(s.TagSecrets) == 0:
 		return NotEnabled

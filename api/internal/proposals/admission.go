@@ -25,14 +25,14 @@ var (
 )
 
 // admission gives nil if a proposal would be admitted now. It needs no subject and no key.
-func (s *Service) admission(ctx context.Context, claim claim) error {
+func (s *Service) admission(ctx context.Context, submission submission) error {
 	switch {
 	case s.checkers.Off:
 		return checkers.ErrOff
-	case claim.isLink && !s.checkers.Has(jobs.Fetch):
+	case submission.isLink && !s.checkers.Has(jobs.Fetch):
 		return errLinksOff
 	}
-	if err := s.blobs.Room(ctx, int64(claim.policy.MaxBytes)); err != nil {
+	if err := s.blobs.Room(ctx, int64(submission.policy.MaxBytes)); err != nil {
 		return err
 	} else if s.scanner.Ready(ctx) != nil {
 		return errScannerNotReady
@@ -41,10 +41,10 @@ func (s *Service) admission(ctx context.Context, claim claim) error {
 		switch {
 		case !s.checkers.HasHeartbeat(tx, jobs.Inspect):
 			return errNoChecker
-		case claim.isLink && !s.checkers.HasHeartbeat(tx, jobs.Fetch):
+		case submission.isLink && !s.checkers.HasHeartbeat(tx, jobs.Fetch):
 			return errNoFetcher
 		}
-		return s.hasPlace(tx, claim)
+		return s.hasPlace(tx, submission)
 	}
 	if s.db.Read(ctx, admit) == nil {
 		return nil
@@ -55,14 +55,14 @@ func (s *Service) admission(ctx context.Context, claim claim) error {
 }
 
 // hasPlace is asked again when the file has arrived.
-func (s *Service) hasPlace(tx *store.Tx, claim claim) error {
-	if pause, _ := jobs.Sender.Record(tx, claim.app, claim.proposer); pause > 0 {
+func (s *Service) hasPlace(tx *store.Tx, submission submission) error {
+	if pause, _ := jobs.Sender.Record(tx, submission.app, submission.proposer); pause > 0 {
 		return errProposerPaused.After(pause)
 	}
 	var taken, ofProposer, links int
 	byApp := map[string]int{}
-	for _, tally := range s.engine.Count(tx, claim.proposer, stages...) {
-		if taken, byApp[tally.App] = taken+tally.Total, byApp[tally.App]+tally.Total; tally.App == claim.app {
+	for _, tally := range s.engine.Count(tx, submission.proposer, stages...) {
+		if taken, byApp[tally.App] = taken+tally.Total, byApp[tally.App]+tally.Total; tally.App == submission.app {
 			ofProposer += tally.OfSender
 		}
 		if tally.Kind == jobs.Fetch {
@@ -71,7 +71,7 @@ func (s *Service) hasPlace(tx *store.Tx, claim claim) error {
 	}
 	// Half of the queue is divided among the apps and kept for them, and the rest goes to whoever comes first.
 	for _, other := range s.Apps {
-		if other != claim.app {
+		if other != submission.app {
 			taken += max(max(s.MaxChecking/2/len(s.Apps), 1)-byApp[other], 0)
 		}
 	}
@@ -79,7 +79,7 @@ func (s *Service) hasPlace(tx *store.Tx, claim claim) error {
 	case ofProposer >= s.MaxPerProposer:
 		return errProposerBusy
 	// Each link can hold a fetcher for 30 s, so a run of them would otherwise shut out uploads.
-	case taken >= s.MaxChecking || (claim.isLink && links >= max(s.MaxChecking/3, 1)):
+	case taken >= s.MaxChecking || (submission.isLink && links >= max(s.MaxChecking/3, 1)):
 		return server.ErrQueueFull
 	}
 	return nil
@@ -93,7 +93,7 @@ func (s *Service) availability(c *server.Call) error {
 	}
 	err := s.checkers.Ready(c)
 	if err == nil {
-		err = s.admission(c.Ctx, claim{app: c.App, proposer: proposer, isLink: kind == "link", policy: s.withLimits(c.Owner.Policy)})
+		err = s.admission(c.Ctx, submission{app: c.App, proposer: proposer, isLink: kind == "link", policy: s.withLimits(c.Owner.Policy)})
 	}
 	answer := struct {
 		Available bool   `json:"available"`

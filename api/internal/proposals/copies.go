@@ -88,7 +88,7 @@ func (s *Service) storeCopy(c *server.Call, r *result, patience time.Duration) e
 	err = s.quarantine(c.Ctx, file, patience, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
 		job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, r.fingerprint)
 		if job == nil {
-			return nil, cmp.Or(err, errClaimed)
+			return nil, cmp.Or(err, errExists)
 		}
 		sent, err := s.find(tx, job.App, job.ID)
 		if err != nil || !sent.wantsCopy(r) {
@@ -108,7 +108,7 @@ func (s *Service) storeCopy(c *server.Call, r *result, patience time.Duration) e
 		tx.Announce(s.engine.Topic(jobs.Inspect, "")) // The proposer's next file may be waiting for this lease.
 		return job, nil
 	})
-	if s.blobs.Finish(c.Ctx, unwanted...); errors.Is(err, errClaimed) { // It is a replay.
+	if s.blobs.Finish(c.Ctx, unwanted...); errors.Is(err, errExists) { // It is a replay.
 		return nil
 	}
 	return err

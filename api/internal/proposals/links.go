@@ -45,19 +45,19 @@ func linkFault(text string) string {
 }
 
 // proposeLink only queues the link. The API itself never connects to one.
-func (s *Service) proposeLink(c *server.Call, claim *claim) error {
+func (s *Service) proposeLink(c *server.Call, submission *submission) error {
 	var request struct {
 		URL string `json:"url"`
 	}
 	if _, err := server.ReadJSON(c, &request); err != nil {
 		return err
 	}
-	claim.url = strings.TrimSpace(request.URL)
-	if fault := linkFault(claim.url); fault != "" {
+	submission.url = strings.TrimSpace(request.URL)
+	if fault := linkFault(submission.url); fault != "" {
 		return server.Invalid("url " + fault + ".")
 	}
 	return s.db.Update(c.Ctx, func(tx *store.Tx) error {
-		job, err := s.insert(tx, *claim, "")
+		job, err := s.insert(tx, *submission, "")
 		if err == nil {
 			job.Kind = jobs.Fetch
 			s.engine.Add(tx, job, 0)
@@ -110,14 +110,14 @@ func (s *Service) takeFetched(c *server.Call) (err error) {
 	err = s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) {
 		job, err := s.checkers.Report(tx, c, report.leaseID, nil, report.fingerprint(c, file.SHA256))
 		if job == nil {
-			return nil, cmp.Or(err, errClaimed)
+			return nil, cmp.Or(err, errExists)
 		}
 		tx.Exec("UPDATE proposals SET sha256 = $1, size = $2, blob = $3, final_url = $4, redirects = $5, updated_at = $6 WHERE id = $7",
 			file.SHA256, file.Size, blob, report.finalURL, report.redirects, tx.Now, job.ID)
 		tx.Announce(s.engine.Topic(jobs.Fetch, "")) // The proposer's next link may be waiting for this lease.
 		return job, nil
 	})
-	if errors.Is(err, errClaimed) { // It is a replay.
+	if errors.Is(err, errExists) { // It is a replay.
 		return nil
 	}
 	return err

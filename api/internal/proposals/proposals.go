@@ -37,7 +37,7 @@ type Service struct {
 	Settings
 	db       *store.DB
 	engine   *jobs.Engine
-	blobs    *blobs.Store
+	blobs    *blobs.Service
 	checkers *checkers.Service
 	scanner  *scanner.Scanner
 	outbox   *callbacks.Outbox
@@ -49,7 +49,7 @@ type Service struct {
 var stages = []jobs.Kind{jobs.Fetch, jobs.Scan, jobs.Inspect}
 
 // New defines the stages.
-func New(engine *jobs.Engine, files *blobs.Store, staff *checkers.Service, scans *scanner.Scanner, outbox *callbacks.Outbox, settings Settings) *Service {
+func New(engine *jobs.Engine, files *blobs.Service, staff *checkers.Service, scans *scanner.Scanner, outbox *callbacks.Outbox, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, blobs: files, checkers: staff, scanner: scans, outbox: outbox, metrics: newMetrics()}
 	rules := jobs.Rules{Patience: settings.OfferLife, Switched: true, GiveUp: s.giveUp}
 	staff.Employ(jobs.Fetch, rules, s.describe)

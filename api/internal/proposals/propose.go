@@ -20,12 +20,12 @@ const maxInTransit = 256
 var (
 	errErased     = server.NewProblem(http.StatusGone, "erased", "The proposal with this Idempotency-Key has been erased.")
 	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token and no auto_approve, so nothing could approve a proposal.")
-	// errClaimed undoes the storing of a file whose proposal another call has just made.
-	errClaimed = errors.New("the proposal exists")
+	// errExists undoes the storing of a file whose proposal another call has just made.
+	errExists = errors.New("the proposal exists")
 )
 
-// A claim is what an app says of a proposal, and what it has sent.
-type claim struct {
+// A submission is what an app says of a proposal, and what it has sent.
+type submission struct {
 	id, app, subject, proposer, origin string
 	callbackPath                       callbacks.Path
 	isLink                             bool
@@ -34,19 +34,19 @@ type claim struct {
 	policy                             verdict.Policy
 }
 
-func readClaim(c *server.Call, query *server.Query) (claimed claim, err error) {
-	claimed = claim{app: c.App, subject: query.Required("subject"), proposer: query.Required("proposer"), origin: query.Text("origin")}
+func readSubmission(c *server.Call, query *server.Query) (sent submission, err error) {
+	sent = submission{app: c.App, subject: query.Required("subject"), proposer: query.Required("proposer"), origin: query.Text("origin")}
 	key, path := query.Header("Idempotency-Key"), query.Raw("callback_path")
 	if query.Err != nil {
-		return claimed, query.Err
+		return sent, query.Err
 	}
 	mediaType, _ := contentType(c)
 	// The id is the same for a retry.
-	claimed.id, claimed.isLink = store.Digest(c.App, claimed.subject, claimed.proposer, key)[:32], mediaType == "application/json"
-	if claimed.callbackPath, err = callbacks.PathFor(c.Owner, path); claimed.callbackPath != "" && len(c.Owner.CallbackKeys) == 0 {
-		return claimed, callbacks.ErrNoKey
+	sent.id, sent.isLink = store.Digest(c.App, sent.subject, sent.proposer, key)[:32], mediaType == "application/json"
+	if sent.callbackPath, err = callbacks.PathFor(c.Owner, path); sent.callbackPath != "" && len(c.Owner.CallbackKeys) == 0 {
+		return sent, callbacks.ErrNoKey
 	}
-	return claimed, err
+	return sent, err
 }
 
 // propose reads the body only once it knows that it wants it. A retry finds its proposal whatever the admission.
@@ -56,55 +56,55 @@ func (s *Service) propose(c *server.Call) error {
 	}
 	query := c.Query()
 	wait := query.Wait()
-	claim, err := readClaim(c, query)
+	submission, err := readSubmission(c, query)
 	if err != nil {
 		return err
 	}
-	c.Job, claim.policy = claim.id, s.withLimits(c.Owner.Policy)
-	err = s.db.Read(c.Ctx, func(tx *store.Tx) error { return refuseIfKnown(tx, claim.id) })
-	isRetry := errors.Is(err, errClaimed)
+	c.Job, submission.policy = submission.id, s.withLimits(c.Owner.Policy)
+	err = s.db.Read(c.Ctx, func(tx *store.Tx) error { return refuseIfKnown(tx, submission.id) })
+	isRetry := errors.Is(err, errExists)
 	if err == nil {
-		err = s.admission(c.Ctx, claim)
+		err = s.admission(c.Ctx, submission)
 	}
 	if err != nil && !isRetry {
 		return err
 	}
-	if claim.isLink {
-		err = s.proposeLink(c, &claim)
+	if submission.isLink {
+		err = s.proposeLink(c, &submission)
 	} else {
-		err = s.proposeUpload(c, &claim, isRetry)
+		err = s.proposeUpload(c, &submission, isRetry)
 	}
-	if err != nil && !errors.Is(err, errClaimed) {
+	if err != nil && !errors.Is(err, errExists) {
 		return err
 	}
-	proposal, err := s.read(c.Ctx, c.App, claim.id)
-	if err == nil && (proposal.URL != claim.url || (!claim.isLink && proposal.sentDigest() != claim.sha256)) {
+	proposal, err := s.read(c.Ctx, c.App, submission.id)
+	if err == nil && (proposal.URL != submission.url || (!submission.isLink && proposal.sentDigest() != submission.sha256)) {
 		return server.ErrKeyReused
 	} else if err == nil && wait > 0 {
-		proposal, err = s.Get(c.Ctx, c.App, claim.id, wait)
+		proposal, err = s.Get(c.Ctx, c.App, submission.id, wait)
 	}
 	if errors.Is(err, server.ErrNotFound) {
 		return errErased
 	}
 	c.SHA256 = proposal.SHA256
-	c.W.Header().Set("Location", "/v1/proposals/"+claim.id)
+	c.W.Header().Set("Location", "/v1/proposals/"+submission.id)
 	return server.WriteJSON(c, http.StatusAccepted, proposal, err)
 }
 
 // refuseIfKnown asks both tables in one statement, so that it cannot miss a proposal that is being erased.
 func refuseIfKnown(tx *store.Tx, id string) error {
-	switch store.Value[string](tx, "SELECT 'claimed' FROM proposals WHERE id = $1 UNION ALL SELECT 'erased' FROM erasures WHERE id = $1", id) {
-	case "claimed":
-		return errClaimed
+	switch store.Value[string](tx, "SELECT 'exists' FROM proposals WHERE id = $1 UNION ALL SELECT 'erased' FROM erasures WHERE id = $1", id) {
+	case "exists":
+		return errExists
 	case "erased":
 		return errErased
 	}
 	return nil
 }
 
-func (s *Service) proposeUpload(c *server.Call, claim *claim, isRetry bool) error {
+func (s *Service) proposeUpload(c *server.Call, submission *submission, isRetry bool) error {
 	// A proposer's stalled uploads wait for each other, and take only a few of their app's places.
-	leaveProposers, err := s.transit.Take(c.Ctx, store.Digest(c.App, claim.proposer), min(s.MaxPerProposer+1, maxInTransit/2))
+	leaveProposers, err := s.transit.Take(c.Ctx, store.Digest(c.App, submission.proposer), min(s.MaxPerProposer+1, maxInTransit/2))
 	if err != nil {
 		return err
 	}
@@ -114,9 +114,9 @@ func (s *Service) proposeUpload(c *server.Call, claim *claim, isRetry bool) erro
 		return err
 	}
 	defer leaveApps()
-	limit := claim.policy.MaxBytes
+	limit := submission.policy.MaxBytes
 	if isRetry { // The app's limit may have been lowered since.
-		if known, err := s.read(c.Ctx, c.App, claim.id); err == nil {
+		if known, err := s.read(c.Ctx, c.App, submission.id); err == nil {
 			limit = max(limit, known.Policy.MaxBytes)
 		}
 	}
@@ -125,27 +125,27 @@ func (s *Service) proposeUpload(c *server.Call, claim *claim, isRetry bool) erro
 		return err
 	}
 	defer file.Close()
-	if claim.sha256, claim.size = file.SHA256, file.Size; isRetry {
+	if submission.sha256, submission.size = file.SHA256, file.Size; isRetry {
 		return nil
 	}
-	return s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) { return s.insert(tx, *claim, blob) })
+	return s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) { return s.insert(tx, *submission, blob) })
 }
 
 // insert gives the job of the new proposal, which is not yet queued.
-func (s *Service) insert(tx *store.Tx, claim claim, blob blobs.ID) (*jobs.Job, error) {
-	tx.Lock("subject", claim.app, claim.subject)
+func (s *Service) insert(tx *store.Tx, submission submission, blob blobs.ID) (*jobs.Job, error) {
+	tx.Lock("subject", submission.app, submission.subject)
 	tx.Lock("admission") // The limits hold for all replicas together. No bytes are written under this lock.
-	if err := refuseIfKnown(tx, claim.id); err != nil {
+	if err := refuseIfKnown(tx, submission.id); err != nil {
 		return nil, err
-	} else if err := s.hasPlace(tx, claim); err != nil {
+	} else if err := s.hasPlace(tx, submission); err != nil {
 		return nil, err
 	}
 	tx.Exec(`INSERT INTO proposals (id, seq, app, subject, proposer, origin, sha256, size, blob, url, callback_path, policy, created_at, updated_at, state, replaces)
 		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM proposals), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, 'checking',
 			COALESCE((SELECT proposal_id FROM approvals WHERE app = $2 AND subject = $3), ''))`,
-		claim.id, claim.app, claim.subject, claim.proposer, claim.origin, claim.sha256, claim.size, blob, claim.url, claim.callbackPath,
-		store.JSON[verdict.Policy]{V: claim.policy}, tx.Now)
-	return &jobs.Job{ID: claim.id, App: claim.app, Sender: claim.proposer, CreatedAt: tx.Now}, nil
+		submission.id, submission.app, submission.subject, submission.proposer, submission.origin, submission.sha256, submission.size, blob, submission.url, submission.callbackPath,
+		store.JSON[verdict.Policy]{V: submission.policy}, tx.Now)
+	return &jobs.Job{ID: submission.id, App: submission.app, Sender: submission.proposer, CreatedAt: tx.Now}, nil
 }
 
 // quarantine stores a file and scans it, unless it is known to end abnormally. adopt gives the blob to a proposal, and returns that one's job.

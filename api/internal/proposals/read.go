@@ -44,7 +44,7 @@ type Proposal struct {
 	ChecksPaused bool `json:"checksPaused,omitempty"`
 
 	App string `json:"-"`
-	// Replaces is the subject's approved proposal at the claim.
+	// Replaces is the subject's approved proposal at the submission.
 	Replaces     string         `json:"-"`
 	Blob         blobs.ID       `json:"-"`
 	CallbackPath callbacks.Path `json:"-"`

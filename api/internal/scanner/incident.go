@@ -55,10 +55,10 @@ func (s *Scanner) reloadOnce(ctx context.Context) error {
 	})
 }
 
-// commandOnce sends a command if this replica wins the claim to.
-func (s *Scanner) commandOnce(ctx context.Context, name string, send func(context.Context) error, claim func(*store.Tx) bool) error {
+// commandOnce sends a command if this replica wins the right to.
+func (s *Scanner) commandOnce(ctx context.Context, name string, send func(context.Context) error, elect func(*store.Tx) bool) error {
 	won := false
-	if err := s.db.Update(ctx, func(tx *store.Tx) error { won = claim(tx); return nil }); err != nil || !won {
+	if err := s.db.Update(ctx, func(tx *store.Tx) error { won = elect(tx); return nil }); err != nil || !won {
 		return err
 	}
 	s.Log.Warn("sending clamd a command", "command", name)

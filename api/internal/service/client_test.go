@@ -27,8 +27,8 @@ func TestTheClientMakesEveryCallAboutProposals(t *testing.T) {
 		}
 		return *got
 	}
-	claim := client.Claim{Subject: "a&b é", Proposer: "ann", Key: "key", Origin: "inbox", CallbackPath: "/hook?a=1", Wait: 30 * time.Second}
-	_, err := proposals.Propose(ctx, claim, strings.NewReader("original"))
+	submission := client.Submission{Subject: "a&b é", Proposer: "ann", Key: "key", Origin: "inbox", CallbackPath: "/hook?a=1", Wait: 30 * time.Second}
+	_, err := proposals.Propose(ctx, submission, strings.NewReader("original"))
 	if got := refusal(err, "pdf_checking_unavailable"); got.Reason != "no_checker" || got.RetryAfter == 0 {
 		t.Errorf("%+v", got)
 	}
@@ -44,8 +44,8 @@ func TestTheClientMakesEveryCallAboutProposals(t *testing.T) {
 		w.attach(c, w.leaseWaiting(c, 25), active+announcing("copy"), "copy")
 		w.attach(c, w.leaseWaiting(c, 25), passed+onePicture, "rgb")
 	})
-	got, err := proposals.Propose(ctx, claim, strings.NewReader("original"))
-	if checking.Wait(); err != nil || got.State != client.ProposalChecked || got.Subject != claim.Subject || got.Origin != "inbox" || !got.Policy.Disarm ||
+	got, err := proposals.Propose(ctx, submission, strings.NewReader("original"))
+	if checking.Wait(); err != nil || got.State != client.ProposalChecked || got.Subject != submission.Subject || got.Origin != "inbox" || !got.Policy.Disarm ||
 		got.Original.SHA256 != digestOf("original") || !slices.Equal(got.Original.Removed, []client.Content{"JavaScript"}) || !got.Original.SignatureVoided ||
 		got.Scan.Outcome != "clean" || got.Facts.Pages != 2 || !slices.Equal(got.Pictures, []client.PictureSize{{Width: 1, Height: 1}}) || w.count("notices") != 1 {
 		t.Fatalf("%+v, %v", got, err)
@@ -67,12 +67,12 @@ func TestTheClientMakesEveryCallAboutProposals(t *testing.T) {
 	}
 
 	w.fetcher("f")
-	link, err := proposals.ProposeLink(ctx, client.Claim{Subject: "s", Proposer: "bob", Key: "link"}, aLink)
+	link, err := proposals.ProposeLink(ctx, client.Submission{Subject: "s", Proposer: "bob", Key: "link"}, aLink)
 	if err != nil || link.URL != aLink || link.State != client.ProposalChecking {
 		t.Errorf("%+v, %v", link, err)
 	}
 	for filter, want := range map[client.Filter][2]string{
-		{Limit: 1}: {link.ID, link.ID}, {After: link.ID}: {id}, {State: client.ProposalApproved}: {id}, {Proposer: "bob"}: {link.ID}, {Subject: claim.Subject}: {id},
+		{Limit: 1}: {link.ID, link.ID}, {After: link.ID}: {id}, {State: client.ProposalApproved}: {id}, {Proposer: "bob"}: {link.ID}, {Subject: submission.Subject}: {id},
 	} {
 		page, err := client.Proposals{URL: listener.URL, ReviewToken: review}.List(ctx, filter)
 		if err != nil || len(page.Proposals) != 1 || [2]string{page.Proposals[0].ID, page.Next} != want {

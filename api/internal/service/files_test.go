@@ -151,7 +151,7 @@ func TestStalledReadersAndUploadsKeepNobodyElseOut(t *testing.T) {
 	})
 }
 
-func TestALargeFileThatIsRefusedAtItsClaimLeavesNothing(t *testing.T) {
+func TestALargeFileThatIsRefusedAtItsSubmissionLeavesNothing(t *testing.T) {
 	eachWorld(t, func(t *testing.T, w *world) {
 		w.polling("a")
 		request, large := upload("s", "ann", "late", ""), strings.NewReader(noise(2<<20))

@@ -38,7 +38,7 @@ func unlimited(s *setup) { s.Objects.RequestsPerMinute = 1 << 20 }
 type directory string
 
 func (d directory) store(s *setup) {
-	app(func(a *apps.App) { a.Store = &apps.Store{Directory: string(d), Scan: true} })(s)
+	app(func(a *apps.App) { a.Storage = &apps.Storage{Directory: string(d), Scan: true} })(s)
 }
 
 func (d directory) put(t testkit.Failer, key, content string) {
@@ -151,9 +151,9 @@ func TestEachReasonForUnavailable(t *testing.T) {
 	d.put(t, "key", "good")
 	w := newWorld(t, testkit.SQLite(t), d.store, r.receives)
 	for reason, changes := range map[string][]setting{
-		"not_requested": {app(func(a *apps.App) { a.Store = nil })},
-		"not_granted":   {app(func(a *apps.App) { a.Store.Scan = false })},
-		"encrypted":     {app(func(a *apps.App) { a.Store.Encrypted = true })},
+		"not_requested": {app(func(a *apps.App) { a.Storage = nil })},
+		"not_granted":   {app(func(a *apps.App) { a.Storage.Scan = false })},
+		"encrypted":     {app(func(a *apps.App) { a.Storage.Encrypted = true })},
 		"not_enabled":   {func(s *setup) { s.Objects.TagSecrets = nil }},
 		"disabled":      {off},
 	} {
@@ -238,7 +238,7 @@ func TestARequestDuringAScanGetsItsOwnAnswer(t *testing.T) {
 	})
 }
 
-func TestAClaimOfADeadReplicaRunsOut(t *testing.T) {
+func TestALeaseOfADeadReplicaRunsOut(t *testing.T) {
 	eachStore(t, func(t *testing.T, w *world, d directory, r *receiver) {
 		d.put(t, "key", "good")
 		w.scanObject("key", "/hook")
@@ -332,7 +332,7 @@ func TestAStoreThatIsDownIsRetriedAndThenGivenUp(t *testing.T) {
 	defer down.Close()
 	r := newReceiver(t)
 	w := newWorld(t, testkit.SQLite(t), r.receives, app(func(a *apps.App) {
-		a.Store = &apps.Store{Endpoint: down.URL, Region: "here", Bucket: "uploads", AccessKey: "a", SecretKey: "b", Scan: true}
+		a.Storage = &apps.Storage{Endpoint: down.URL, Region: "here", Bucket: "uploads", AccessKey: "a", SecretKey: "b", Scan: true}
 	}))
 	w.object("key").is("503 store_unreachable")
 	w.scanObject("key", "/hook").is("202 pending")

@@ -110,7 +110,7 @@ func TestOnlyCleanBytesReachAChecker(t *testing.T) {
 func TestAProposalNeverSkipsItsScan(t *testing.T) {
 	eachWorld(t, func(_ *testing.T, w *world) {
 		c := w.polling("a")
-		// As a crash between the claim and the scan leaves them.
+		// As a crash between the submission and the scan leaves them.
 		interrupted := func(content string) answer {
 			w.clamd.AnswerScans("stream: OK")
 			proposal := w.propose(content[:4], content)

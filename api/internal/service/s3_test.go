@@ -31,7 +31,7 @@ type cloud struct {
 	server   testkit.S3
 	name     string
 	receiver *receiver
-	store    apps.Store
+	store    apps.Storage
 	// admin reads and writes tags in any script, which minio-go does not.
 	admin bucket.Bucket
 	hook  atomic.Pointer[func(step string)]
@@ -47,9 +47,9 @@ func newCloud(t *testing.T, server testkit.S3, engine clamd.Address, versioned b
 	}})
 	t.Cleanup(proxy.Close)
 	var err error
-	c.admin, err = bucket.Open(apps.Store{Endpoint: "http://" + string(server), Bucket: c.name, AccessKey: "admin", SecretKey: "admin"})
+	c.admin, err = bucket.Open(apps.Storage{Endpoint: "http://" + string(server), Bucket: c.name, AccessKey: "admin", SecretKey: "admin"})
 	testkit.Must(t, err)
-	c.store = apps.Store{Endpoint: proxy.URL, Bucket: c.name, Scan: true}
+	c.store = apps.Storage{Endpoint: proxy.URL, Bucket: c.name, Scan: true}
 	c.world = emptyWorld(t, testkit.SQLite(t))
 	c.realClamd = c.relay(engine)
 	testkit.Must(t, testkit.Open(t, c.location).Migrate(t.Context()))
@@ -59,7 +59,7 @@ func newCloud(t *testing.T, server testkit.S3, engine clamd.Address, versioned b
 
 func (c *cloud) as(user string, changes ...setting) {
 	c.store.AccessKey, c.store.SecretKey = user, user
-	c.world = c.start(append([]setting{unlimited, twoApps, c.receiver.receives, app(func(a *apps.App) { a.Store = new(c.store) })}, changes...)...)
+	c.world = c.start(append([]setting{unlimited, twoApps, c.receiver.receives, app(func(a *apps.App) { a.Storage = new(c.store) })}, changes...)...)
 }
 
 func (c *cloud) relay(engine clamd.Address) clamd.Address {
@@ -314,7 +314,7 @@ func theDocsPolicy(t *testing.T, c *cloud) {
 	// AWS asks for s3:PutObjectTagging within a copy. SeaweedFS does not, so the tags are written again.
 	verdict := c.tags("good")
 	tagAs := func(user string) error {
-		client, err := bucket.Open(apps.Store{Endpoint: "http://" + string(c.server), Bucket: c.name, AccessKey: user, SecretKey: user})
+		client, err := bucket.Open(apps.Storage{Endpoint: "http://" + string(c.server), Bucket: c.name, AccessKey: user, SecretKey: user})
 		testkit.Must(t, err)
 		return client.SetTags(t.Context(), c.look("copy"), verdict)
 	}

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/testkit"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -328,7 +328,7 @@ func TestASnapshotKeepsHostileTextAndIsValidCycloneDX(t *testing.T) {
 			return "/sbom/widgets/snapshots/" + lease.JobID
 		}
 		path := ingest(found("parsed", "partial"))
-		var snapshot sbom.Snapshot
+		var snapshot inventory.Snapshot
 		testkit.Must(t, json.Unmarshal([]byte(w.call(submit, "GET", path, "").shows("!<b>").body), &snapshot))
 		if snapshot.Source != "forgejo:acme/widgets@"+oldRevision || snapshot.ObservedAt != "2025-12-31T21:38:58+01:00" || snapshot.PackageCount != 2 ||
 			snapshot.EndedAt.Sub(snapshot.StartedAt) != time.Second || snapshot.Packages[0].Name != "a\"\x1b" || snapshot.Manifests[0].Path != "0/<b>\x00é/go.mod" {

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
@@ -28,15 +28,15 @@ var (
 // An ingest is part of a row of the table of that name.
 type ingest struct {
 	App, Slug, OperationID string
-	SourceRef              store.JSON[sbom.Reference]
+	SourceRef              store.JSON[inventory.Reference]
 }
 
 // A receipt is an ingest's final answer.
 type receipt struct {
-	Outcome    sbom.Outcome `json:"outcome"`
-	Code       sbom.Code    `json:"code,omitempty"`
-	Message    string       `json:"message"`
-	SnapshotID string       `json:"snapshot_id,omitempty"`
+	Outcome    inventory.Outcome `json:"outcome"`
+	Code       inventory.Code    `json:"code,omitempty"`
+	Message    string            `json:"message"`
+	SnapshotID string            `json:"snapshot_id,omitempty"`
 }
 
 // ingest begins one unless its key is known, and waits for its receipt. A known key is answered whatever is switched off.
@@ -71,7 +71,7 @@ func (s *Service) ingest(c *server.Call) error {
 	if err == nil && answer.Outcome == "" {
 		return errStillScanning
 	}
-	if answer.Message = sbom.Message(answer.Code); answer.Outcome.HasSnapshot() {
+	if answer.Message = inventory.Message(answer.Code); answer.Outcome.HasSnapshot() {
 		answer.SnapshotID = c.Job
 	}
 	return server.WriteJSON(c, http.StatusOK, answer, err)
@@ -91,7 +91,7 @@ func (s *Service) hasWorker(tx *store.Tx, isExpected bool) error {
 
 func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawMessage) error {
 	tx.Lock("ingests")
-	request := store.Digest(slugOf(c), sbom.Canonical(sent))
+	request := store.Digest(slugOf(c), inventory.Canonical(sent))
 	if earlier, known := store.One[string](tx, "SELECT request FROM ingests WHERE id = $1", c.Job); known && earlier != request {
 		return server.ErrKeyReused
 	} else if known {
@@ -101,10 +101,10 @@ func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawM
 	} else if s.engine.Queued(tx, jobs.Source, c.App) >= maxWaiting {
 		return server.ErrQueueFull
 	}
-	reference, fault := sbom.ParseReference(sent, s.Organisation, slugOf(c))
+	reference, fault := inventory.ParseReference(sent, s.Organisation, slugOf(c))
 	tx.Exec(`INSERT INTO ingests (id, seq, app, slug, operation_id, request, source_ref)
 		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM ingests), $2, $3, $4, $5, $6)`,
-		c.Job, c.App, slugOf(c), key, request, store.JSON[sbom.Reference]{V: reference})
+		c.Job, c.App, slugOf(c), key, request, store.JSON[inventory.Reference]{V: reference})
 	if fault != nil {
 		s.finish(tx, c.Job, fault.Code)
 	} else {
@@ -114,12 +114,12 @@ func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawM
 }
 
 // finish writes the receipt.
-func (s *Service) finish(tx *store.Tx, id string, code sbom.Code) ingest {
+func (s *Service) finish(tx *store.Tx, id string, code inventory.Code) ingest {
 	outcome := code.Outcome()
 	i := store.Value[ingest](tx, "UPDATE ingests SET outcome = $1, code = $2 WHERE id = $3 RETURNING app, slug, operation_id, source_ref", outcome, code, id)
 	tx.Exec(`INSERT INTO repositories (app, slug, listed, last_attempt_at) VALUES ($1, $2, FALSE, $3)
 		ON CONFLICT (app, slug) DO UPDATE SET last_attempt_at = $3`, i.App, i.Slug, tx.Now)
-	if outcome == sbom.Ingested {
+	if outcome == inventory.Ingested {
 		tx.Exec("UPDATE repositories SET last_success_at = $1 WHERE app = $2 AND slug = $3", tx.Now, i.App, i.Slug)
 	}
 	tx.Announce(store.Topic(id))

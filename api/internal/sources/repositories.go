@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
@@ -15,10 +15,10 @@ const maxCatchUp = 1000
 
 // A repository is one that an app wants snapshots of.
 type repository struct {
-	Slug          string                      `json:"repo_slug"`
-	SourceRef     store.JSON[*sbom.Reference] `json:"source_ref"`
-	LastAttemptAt *store.Time                 `json:"last_attempt_at"`
-	LastSuccessAt *store.Time                 `json:"last_success_at"`
+	Slug          string                           `json:"repo_slug"`
+	SourceRef     store.JSON[*inventory.Reference] `json:"source_ref"`
+	LastAttemptAt *store.Time                      `json:"last_attempt_at"`
+	LastSuccessAt *store.Time                      `json:"last_success_at"`
 }
 
 const repositoryColumns = "slug, source_ref, NULLIF(last_attempt_at, 0) AS last_attempt_at, NULLIF(last_success_at, 0) AS last_success_at"
@@ -53,9 +53,9 @@ func (s *Service) putRepository(c *server.Call) error {
 		return errOff
 	}
 	var listed repository
-	if parsed, fault := sbom.ParseReference(raw, s.Organisation, slugOf(c)); fault == nil {
+	if parsed, fault := inventory.ParseReference(raw, s.Organisation, slugOf(c)); fault == nil {
 		listed.SourceRef.V = &parsed
-	} else if fault.Code != sbom.NoReference {
+	} else if fault.Code != inventory.NoReference {
 		return server.Invalid(fault.Sentence)
 	}
 	err = s.db.Update(c.Ctx, func(tx *store.Tx) error {

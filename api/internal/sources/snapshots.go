@@ -10,8 +10,8 @@ import (
 	"net/http"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
@@ -22,13 +22,13 @@ const maxSnapshotBytes, maxReaders = 32 << 20, 16
 type report struct {
 	LeaseID        string            `json:"leaseId"`
 	Attempt        int               `json:"attempt"`
-	FailureCode    sbom.Code         `json:"failureCode"`
+	FailureCode    inventory.Code    `json:"failureCode"`
 	ArchiveSHA256  string            `json:"archiveSha256"`
 	ArchiveSize    int64             `json:"archiveSize"`
 	ScannerVersion string            `json:"scannerVersion"`
 	Wall           string            `json:"wall"`
 	ProfileDigests map[string]string `json:"profileDigests"`
-	sbom.Contents
+	inventory.Contents
 }
 
 func (r *report) validate() error {
@@ -70,7 +70,7 @@ func (s *Service) takeSnapshot(c *server.Call) error {
 		return err
 	}
 	contents := r.Tidy()
-	code, abnormal := sbom.Judge(r.FailureCode, contents.Manifests)
+	code, abnormal := inventory.Judge(r.FailureCode, contents.Manifests)
 	return s.db.Update(c.Ctx, func(tx *store.Tx) error {
 		job, err := s.checkers.Report(tx, c, r.LeaseID, &r.Attempt, store.Digest(c.Session.ID, c.Job, fmt.Sprintf("%x", sha256.Sum256(body))))
 		if job == nil {
@@ -82,12 +82,12 @@ func (s *Service) takeSnapshot(c *server.Call) error {
 		s.engine.Remove(tx, job)
 		if i := s.finish(tx, job.ID, code); code.Outcome().HasSnapshot() {
 			reference := i.SourceRef.V
-			tx.Exec("INSERT INTO snapshots (id, provenance, contents) VALUES ($1, $2, $3)", job.ID, store.JSON[sbom.Provenance]{V: sbom.Provenance{
+			tx.Exec("INSERT INTO snapshots (id, provenance, contents) VALUES ($1, $2, $3)", job.ID, store.JSON[inventory.Provenance]{V: inventory.Provenance{
 				ID: job.ID, Slug: i.Slug, OperationID: i.OperationID, Outcome: code.Outcome(), StartedAt: job.LeasedAt.UTC(), EndedAt: tx.Now.UTC(),
 				Source: "forgejo:" + reference.Repository + "@" + reference.Revision, ObservedRef: reference.ObservedRef, ObservedAt: reference.ObservedAt,
 				ArchiveSHA256: r.ArchiveSHA256, ArchiveSize: r.ArchiveSize, ScannerVersion: r.ScannerVersion, Wall: r.Wall, ProfileDigests: r.ProfileDigests,
 				ManifestCount: len(contents.Manifests), PackageCount: len(contents.Packages),
-			}}, store.JSON[sbom.Contents]{V: contents})
+			}}, store.JSON[inventory.Contents]{V: contents})
 			tx.Exec("UPDATE ingests SET snapshot_at = $1 WHERE id = $2", tx.Now, job.ID)
 		}
 		return nil
@@ -95,8 +95,8 @@ func (s *Service) takeSnapshot(c *server.Call) error {
 }
 
 type stored struct {
-	Provenance store.JSON[sbom.Provenance]
-	Contents   store.JSON[sbom.Contents]
+	Provenance store.JSON[inventory.Provenance]
+	Contents   store.JSON[inventory.Contents]
 }
 
 // snapshots gives a page of a repository's history, the newest first.
@@ -107,9 +107,9 @@ func (s *Service) snapshots(c *server.Call) error {
 		return query.Err
 	}
 	history := struct {
-		Snapshots []sbom.Provenance `json:"snapshots"`
-		Next      string            `json:"next,omitempty"`
-	}{Snapshots: []sbom.Provenance{}}
+		Snapshots []inventory.Provenance `json:"snapshots"`
+		Next      string                 `json:"next,omitempty"`
+	}{Snapshots: []inventory.Provenance{}}
 	err := s.db.Read(c.Ctx, func(tx *store.Tx) error {
 		before, found := int64(math.MaxInt64), true
 		if after != "" {
@@ -131,7 +131,7 @@ func (s *Service) snapshots(c *server.Call) error {
 }
 
 // serveSnapshot spools its answer, so that a slow reader does not hold the app's one place in memory.
-func (s *Service) serveSnapshot(contentType string, write func(sbom.Snapshot, io.Writer) error) server.Step {
+func (s *Service) serveSnapshot(contentType string, write func(inventory.Snapshot, io.Writer) error) server.Step {
 	return func(c *server.Call) error {
 		release, err := s.places.Take(c.Ctx, "readers of "+c.App, maxReaders)
 		if err != nil {
@@ -143,14 +143,14 @@ func (s *Service) serveSnapshot(contentType string, write func(sbom.Snapshot, io
 			return err
 		}
 		defer answer.Close()
-		if err := s.load(c, func(snapshot sbom.Snapshot) error { return write(snapshot, answer) }); err != nil {
+		if err := s.load(c, func(snapshot inventory.Snapshot) error { return write(snapshot, answer) }); err != nil {
 			return err
 		}
 		return c.WriteFile(answer, http.Header{"Content-Type": {contentType}})
 	}
 }
 
-func (s *Service) load(c *server.Call, use func(sbom.Snapshot) error) error {
+func (s *Service) load(c *server.Call, use func(inventory.Snapshot) error) error {
 	release, err := s.places.Take(c.Ctx, c.App, 1)
 	if err != nil {
 		return err
@@ -163,13 +163,15 @@ func (s *Service) load(c *server.Call, use func(sbom.Snapshot) error) error {
 	if err != nil || row == nil {
 		return cmp.Or(err, error(server.ErrNotFound))
 	}
-	return use(sbom.Snapshot{Provenance: row.Provenance.V, Contents: row.Contents.V})
+	return use(inventory.Snapshot{Provenance: row.Provenance.V, Contents: row.Contents.V})
 }
 
-func asJSON(snapshot sbom.Snapshot, to io.Writer) error { return json.NewEncoder(to).Encode(snapshot) }
+func asJSON(snapshot inventory.Snapshot, to io.Writer) error {
+	return json.NewEncoder(to).Encode(snapshot)
+}
 
-func asCycloneDX(snapshot sbom.Snapshot, to io.Writer) error {
-	if snapshot.Outcome != sbom.Ingested { // Its few packages, or none, would pass for all that there are.
+func asCycloneDX(snapshot inventory.Snapshot, to io.Writer) error {
+	if snapshot.Outcome != inventory.Ingested { // Its few packages, or none, would pass for all that there are.
 		return server.NewProblem(http.StatusConflict, "not_ingested", "Only a snapshot whose outcome is ingested has a bill of materials.")
 	}
 	return snapshot.WriteCycloneDX(to)

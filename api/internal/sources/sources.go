@@ -8,8 +8,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/prometheus/client_golang/prometheus"
@@ -42,9 +42,9 @@ func New(engine *jobs.Engine, staff *checkers.Service, spool blobs.Spool, settin
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, checkers: staff, spool: spool, Ingests: server.NewCounter("ingests", "Source scans that ended.", "outcome")}
 	giveUp := func(tx *store.Tx, job *jobs.Job, cause jobs.Cause) {
 		if cause == jobs.GivenBack {
-			cause = jobs.Cause(sbom.WorkerFailed)
+			cause = jobs.Cause(inventory.WorkerFailed)
 		}
-		s.finish(tx, job.ID, sbom.Code(cause))
+		s.finish(tx, job.ID, inventory.Code(cause))
 	}
 	staff.Employ(jobs.Source, jobs.Rules{GiveUp: giveUp}, func(tx *store.Tx, job *jobs.Job) checkers.Task {
 		reference := store.Value[ingest](tx, "SELECT source_ref FROM ingests WHERE id = $1", job.ID).SourceRef.V
@@ -74,7 +74,7 @@ func (s *Service) CheckingRoutes() []server.Route {
 func slugOf(c *server.Call) string { return c.R.PathValue("slug") }
 
 func checkSlug(c *server.Call) error {
-	if !sbom.IsName(slugOf(c)) {
+	if !inventory.IsName(slugOf(c)) {
 		return server.Invalid("The slug must be 1 to 100 letters, digits, dots, hyphens or underscores.")
 	}
 	return nil

@@ -1,6 +1,6 @@
-// Package sbom holds the words of source scans: references, outcomes and snapshots.
+// Package inventory holds the words of source scans: references, outcomes and snapshots.
 // It reads no clock and no database; package sources has the rules for the jobs.
-package sbom
+package inventory
 
 import (
 	"bytes"
