@@ -55,7 +55,11 @@ func TestALinkIsFetchedOnceAndPublishedAsItWasThen(t *testing.T) {
 		case "/moved":
 			http.Redirect(w, r, "/good", http.StatusFound)
 		case "/good":
-			_, _ = w.Write(map[bool][]byte{true: goodPDF, false: stack.EICAR()}[requests.Add(1) == 1])
+			body := goodPDF
+			if requests.Add(1) > 1 {
+				body = stack.EICAR()
+			}
+			_, _ = w.Write(body)
 		case "/script":
 			http.ServeFile(w, r, "../samples/script.pdf")
 		default:

@@ -56,7 +56,11 @@ func BenchmarkBacklog(b *testing.B) {
 		for i := range objects {
 			name := fmt.Sprint(store, "/", round, "-", i)
 			testkit.Must(b, os.WriteFile(name, fmt.Append(nil, name, strings.Repeat(" text", 1000)), 0o600))
-			testkit.Must(b, os.Truncate(name, map[bool]int64{true: 25 << 20, false: 1 << 20}[i%200 == 0]))
+			size := int64(1 << 20)
+			if i%200 == 0 {
+				size = 25 << 20
+			}
+			testkit.Must(b, os.Truncate(name, size))
 		}
 		engine := childrenOf(b, s.clamd.PID())[0]
 		testkit.Must(b, unix.Kill(engine, unix.SIGSTOP))

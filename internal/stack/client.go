@@ -123,7 +123,11 @@ func (c Client) Accepted(ctx context.Context, id string) ([]byte, error) {
 
 // Availability gives "" if a proposal would be admitted, and otherwise the reason.
 func (c Client) Availability(ctx context.Context) (reason string, err error) {
-	answer, err := c.Call(ctx, c.Secrets.Submit, "GET", "/v1/availability"+map[bool]string{true: "?kind=link"}[c.Links], nil, nil)
+	path := "/v1/availability"
+	if c.Links {
+		path += "?kind=link"
+	}
+	answer, err := c.Call(ctx, c.Secrets.Submit, "GET", path, nil, nil)
 	if err != nil {
 		return "", err
 	}

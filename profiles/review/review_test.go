@@ -44,7 +44,11 @@ func TestEveryBuiltInProfile(t *testing.T) {
 			forGo := name == "go" || profile.Extends == "go"
 			for _, arch := range architectures {
 				allowed := Allowed(profile, arch)
-				if len(allowed) > map[bool]int{false: 40, true: 50}[forGo] || !slices.Contains(allowed, "read") {
+				most := 40
+				if forGo {
+					most = 50
+				}
+				if len(allowed) > most || !slices.Contains(allowed, "read") {
 					t.Errorf("%s: allows %d calls: %q", arch, len(allowed), allowed)
 				}
 				for _, call := range allowed {
@@ -141,17 +145,21 @@ func TestBeyondAgreesWithTryingEveryArgument(t *testing.T) {
 		}
 		return text, allowed
 	}
-	seen := map[bool]int{}
-	for range 500 {
+	const pairs = 500
+	widened := 0
+	for range pairs {
 		a, allowedByA := rules()
 		b, allowedByB := rules()
 		wider := allowedByB&^allowedByA != 0
-		if seen[wider]++; wider != (Beyond(extending(t, a), extending(t, b)) != nil) {
+		if wider {
+			widened++
+		}
+		if wider != (Beyond(extending(t, a), extending(t, b)) != nil) {
 			t.Fatalf("from %q to %q, wider is %v", a, b, wider)
 		}
 	}
-	if seen[true] < 30 || seen[false] < 30 {
-		t.Error(seen)
+	if widened < 30 || pairs-widened < 30 {
+		t.Errorf("%d of %d pairs are wider", widened, pairs)
 	}
 }
 

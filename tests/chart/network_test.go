@@ -3,7 +3,6 @@
 package chart
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -100,8 +99,12 @@ func (n network) open() (connections []string) {
 			to := slices.DeleteFunc(slices.Sorted(maps.Keys(ends)), func(other string) bool { return !reaches(ours, other, port) })
 			from := slices.DeleteFunc(slices.Sorted(slices.Values(others)), func(other string) bool { return !reaches(other, ours, port) })
 			for arrow, names := range map[string][]string{"to": to, "from": from} {
-				if all := map[bool]string{true: "anyone"}[len(names) == len(others)]; len(names) > 0 {
-					connections = append(connections, fmt.Sprint(ours, " ", arrow, " ", cmp.Or(all, strings.Join(names, ",")), " on ", port))
+				peers := strings.Join(names, ",")
+				if len(names) == len(others) {
+					peers = "anyone"
+				}
+				if len(names) > 0 {
+					connections = append(connections, fmt.Sprint(ours, " ", arrow, " ", peers, " on ", port))
 				}
 			}
 		}

@@ -19,7 +19,10 @@ func (c imageCosts) refusal(pages int, limits profiles.Limits) error {
 	var total time.Duration
 	for _, image := range c.all {
 		if image.memory > memory || image.time > patience {
-			need := map[bool]string{true: "memory", false: "time"}[image.memory > memory]
+			need := "time"
+			if image.memory > memory {
+				need = "memory"
+			}
 			return refuse(RenderFailed, ImageTooLarge,
 				fmt.Sprintf("has an image of %d by %d pixels, which takes too much %s to draw"+advice, image.width, image.height, need))
 		}

@@ -55,26 +55,23 @@ func TestEndlessListingsAreStopped(t *testing.T) {
 }
 
 func TestUnsafeLinks(t *testing.T) {
-	for want, addresses := range map[bool][]string{
-		false: {
-			"https://example.org/a.exe", "HTTP://example.org", "mailto:a@example.org", "tel:+1", "doi:10.1/x",
-			"www.example.org", "example.org:8080/a", "../other.pdf", "#top", "", "see also: the appendix",
-			"file:///C:/Users/a/report.DOCX#page", `C:\papers\a.pdf`, "file://localhost/home/a.html",
-			"URL: http://example.org", "applewebdata://1/#a", "file:///C:/Users/a/_ENREF_1",
-		},
-		true: {
-			"javascript:1", " \x01jAvA\nscript:1", "vbscript:1", "data:text/html,x", "ms-msdt:/id", "search-ms:query=a",
-			"smb://server/a.pdf", `\\server\share\a.pdf`, "//server/a.pdf", `/\server/a.pdf`, "%5C%5Cserver", "unheard-of:x",
-			"file://server/a.pdf", "file:////server/a.pdf", `file:\\server\a.pdf`, "file://localhost//server/a.pdf",
-			"file:///C:/Windows/calc.exe", "file:///C:/calc.exe#.pdf", "file:///C:/calc.exe?.pdf", "file:///etc/passwd",
-			`\??\UNC\server\a.pdf`, "javascript:80/1", "url:javascript:1", "URL:url:file://server/a.pdf", "C:/a.pdf#/../calc.exe", "C:/a.pdf#.exe",
-			"\xfe\xff\x00s\x00m\x00b\x00:",
-		},
-	} {
-		for _, address := range addresses {
-			if isUnsafeLink([]byte(address), false) != want {
-				t.Errorf("%q: want %v", address, want)
-			}
+	safe := []string{
+		"https://example.org/a.exe", "HTTP://example.org", "mailto:a@example.org", "tel:+1", "doi:10.1/x",
+		"www.example.org", "example.org:8080/a", "../other.pdf", "#top", "", "see also: the appendix",
+		"file:///C:/Users/a/report.DOCX#page", `C:\papers\a.pdf`, "file://localhost/home/a.html",
+		"URL: http://example.org", "applewebdata://1/#a", "file:///C:/Users/a/_ENREF_1",
+	}
+	unsafe := []string{
+		"javascript:1", " \x01jAvA\nscript:1", "vbscript:1", "data:text/html,x", "ms-msdt:/id", "search-ms:query=a",
+		"smb://server/a.pdf", `\\server\share\a.pdf`, "//server/a.pdf", `/\server/a.pdf`, "%5C%5Cserver", "unheard-of:x",
+		"file://server/a.pdf", "file:////server/a.pdf", `file:\\server\a.pdf`, "file://localhost//server/a.pdf",
+		"file:///C:/Windows/calc.exe", "file:///C:/calc.exe#.pdf", "file:///C:/calc.exe?.pdf", "file:///etc/passwd",
+		`\??\UNC\server\a.pdf`, "javascript:80/1", "url:javascript:1", "URL:url:file://server/a.pdf", "C:/a.pdf#/../calc.exe", "C:/a.pdf#.exe",
+		"\xfe\xff\x00s\x00m\x00b\x00:",
+	}
+	for _, address := range slices.Concat(safe, unsafe) {
+		if want := slices.Contains(unsafe, address); isUnsafeLink([]byte(address), false) != want {
+			t.Errorf("%q: want %v", address, want)
 		}
 	}
 	padded := qpdfOutput(`"obj:1 0 R":{"value":{"/S":"/URI","/URI":"u:` + strings.Repeat(" ", maxText) + `javascript:1"}},`)

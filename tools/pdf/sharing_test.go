@@ -52,7 +52,11 @@ func TestTheOutcomeDependsNeitherOnTimingNorOnTheCores(t *testing.T) {
 		pages := strings.Split(string(pdf.Bytes()), "/Contents 4")
 		file := pages[0]
 		for i, rest := range pages[1:] {
-			file += map[bool]string{false: "/Contents 4", true: "/Contents 6"}[i+1 == 4 || i+1 == 7] + rest
+			contents := "/Contents 4"
+			if i+1 == 4 || i+1 == 7 {
+				contents = "/Contents 6"
+			}
+			file += contents + rest
 		}
 		if report := eachSchedule(t, []byte(file)); !strings.HasPrefix(report.Message, "page 4 is blank") {
 			t.Errorf("%+v", report)

@@ -164,7 +164,11 @@ func (f *findings) readFile(decoder *json.Decoder) error {
 	for _, unknown := range entry.Unknowns {
 		// The labeler speaks of files that no cataloger took.
 		if !strings.HasPrefix(unknown, "unknowns-labeler: ") {
-			f.note(strings.TrimPrefix(entry.Location.Path, "/"), map[bool]Status{true: Partial, false: Broken}[harmless().MatchString(unknown)], unknown)
+			status := Broken
+			if harmless().MatchString(unknown) {
+				status = Partial
+			}
+			f.note(strings.TrimPrefix(entry.Location.Path, "/"), status, unknown)
 		}
 	}
 	return err

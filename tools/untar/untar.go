@@ -179,7 +179,11 @@ func (u *unpacker) unpack(header *tar.Header) error {
 	isDir := header.Typeflag == tar.TypeDir
 	inside, err := u.locate(header.Name, isDir)
 	if err == nil {
-		err = u.spend(map[bool]int64{false: header.Size}[isDir], isDir)
+		size := header.Size
+		if isDir {
+			size = 0
+		}
+		err = u.spend(size, isDir)
 	}
 	if err != nil || inside == "" {
 		return err
@@ -234,7 +238,10 @@ func (u *unpacker) spend(size int64, isDir bool) error {
 	if size > u.left.Bytes {
 		return TooLarge
 	}
-	blocks := map[bool]int64{true: 1, false: (size + blockBytes - 1) / blockBytes}[isDir]
+	blocks := (size + blockBytes - 1) / blockBytes
+	if isDir {
+		blocks = 1
+	}
 	if u.left.Bytes, u.left.DiskBytes = u.left.Bytes-size, u.left.DiskBytes-blocks*blockBytes; u.left.DiskBytes < 0 {
 		return TooLarge
 	}

@@ -86,7 +86,10 @@ func (s *Service) scan(ctx context.Context, j *job, object bucket.Object) (Statu
 		return status, err
 	}
 	// A suspect runs alone, so that no other object shares its blame a second time.
-	weight := map[bool]int64{false: 1, true: turns}[suspect]
+	weight := int64(1)
+	if suspect {
+		weight = turns
+	}
 	if err := s.turns.Acquire(ctx, weight); err != nil {
 		return status, err
 	}

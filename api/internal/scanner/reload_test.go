@@ -110,7 +110,10 @@ func TestAFileThatSilencesClamdTwiceIsBlamed(t *testing.T) {
 		if string(content) == "bomb" {
 			frozen.Store(true)
 		}
-		return map[bool]string{true: testkit.Silence}[frozen.Load()]
+		if frozen.Load() {
+			return testkit.Silence
+		}
+		return ""
 	})
 	for shutdowns, blamed := range []bool{false, true} {
 		frozen.Store(false)

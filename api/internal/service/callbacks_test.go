@@ -81,7 +81,11 @@ func (r *receiver) next(t *testing.T, w *world) client.Notice {
 	document, _ := description()
 	var fields map[string]any
 	testkit.Must(t, json.Unmarshal([]byte(request.body), &fields))
-	testkit.Must(t, document.Components.Schemas[map[bool]string{true: "ObjectNotice", false: "ProposalNotice"}[notice.Proposal == nil]].Value.VisitJSON(fields))
+	schema := "ObjectNotice"
+	if notice.Proposal != nil {
+		schema = "ProposalNotice"
+	}
+	testkit.Must(t, document.Components.Schemas[schema].Value.VisitJSON(fields))
 	testkit.Must(t, document.Components.Parameters["Signature"].Value.Schema.Value.VisitJSON(request.signature))
 	if !strings.HasPrefix(request.signature, fmt.Sprintf("t=%d,", w.Now().Unix())) || notice.Account != "default" || notice.App != "app" {
 		t.Errorf("%+v", request)

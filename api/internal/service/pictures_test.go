@@ -43,7 +43,11 @@ func TestPicturesAreTheCheckersPixelsInTheAPIsEncoding(t *testing.T) {
 			testkit.Must(t, err)
 			red, green, blue, _ := picture.At(2, 8).RGBA()
 			for i, value := range []int{picture.Bounds().Dx(), picture.Bounds().Dy(), int(red >> 8), int(green >> 8), int(blue >> 8)} {
-				if slack := map[bool]int{true: 3}[i >= 2]; value < want[i]-slack || value > want[i]+slack {
+				slack := 0
+				if i >= 2 {
+					slack = 3 // JPEG keeps the size exactly, but not the colours.
+				}
+				if value < want[i]-slack || value > want[i]+slack {
 					t.Errorf("page %s has %d for %d", page, value, want[i])
 				}
 			}

@@ -23,7 +23,11 @@ type browser struct{ cookie, form string }
 // visit takes pairs of a header's name and value.
 func (w *world) visit(b browser, target string, form url.Values, headers ...string) answer {
 	w.t.Helper()
-	request := httptest.NewRequestWithContext(context.Background(), map[bool]string{true: "GET", false: "POST"}[form == nil], target, strings.NewReader(form.Encode()))
+	method := "GET"
+	if form != nil {
+		method = "POST"
+	}
+	request := httptest.NewRequestWithContext(context.Background(), method, target, strings.NewReader(form.Encode()))
 	request.Header = http.Header{"Cookie": {b.cookie}, "Content-Type": {"application/x-www-form-urlencoded"}}
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])

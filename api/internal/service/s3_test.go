@@ -42,7 +42,11 @@ func newCloud(t *testing.T, server testkit.S3, engine clamd.Address, versioned b
 	server.MakeBucket(t, c.name, versioned)
 	c.before("", nil)
 	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
-		(*c.hook.Load())(r.In.Method + map[bool]string{true: " tags"}[r.In.URL.Query().Has("tagging")])
+		step := r.In.Method
+		if r.In.URL.Query().Has("tagging") {
+			step += " tags"
+		}
+		(*c.hook.Load())(step)
 		r.Out.URL.Scheme, r.Out.URL.Host = "http", string(server)
 	}})
 	t.Cleanup(proxy.Close)
