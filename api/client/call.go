@@ -11,7 +11,7 @@ import (
 
 const (
 	maxBodyBytes = 64 << 10
-	// callTime bounds a call, apart from the time for which lazaret holds it.
+	// callTime is the timeout of a call, not counting the time for which the call asks lazaret to wait.
 	callTime = 45 * time.Second
 )
 
@@ -28,7 +28,8 @@ type Error struct {
 
 func (e *Error) Error() string { return fmt.Sprintf("lazaret: %d %s: %s", e.Status, e.Code, e.Detail) }
 
-// send gives an [*Error] for any answer but a success. It follows no redirect, which could take the token elsewhere.
+// send makes the request, and returns an [*Error] for any answer but a success. It follows no redirect, which could
+// take the token elsewhere.
 func send(transport http.RoundTripper, request *http.Request, extraTime time.Duration) (*http.Response, error) {
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	response, err := (&http.Client{Transport: transport, CheckRedirect: stay, Timeout: callTime + extraTime}).Do(request)
@@ -42,7 +43,7 @@ func send(transport http.RoundTripper, request *http.Request, extraTime time.Dur
 	return nil, refusal
 }
 
-// decode gives the zero value with any error, so that half an answer never passes for a verdict.
+// decode parses a JSON answer. On any error it returns the zero value, so that half an answer never passes for a verdict.
 func decode[Answer Status | Proposal | Page | Availability](response *http.Response, err error) (Answer, error) {
 	const limit = 16 << 20 // A page of 200 proposals fits.
 	var answer, none Answer

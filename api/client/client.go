@@ -1,7 +1,7 @@
 // Package client is for apps. [Proposals] has PDFs checked, reviewed and published, a [Client] asks lazaret to
 // scan stored objects, and a [Verifier] checks the callbacks that it sends. It needs only the standard library.
 //
-// Serve an object only if [State.Safe] says so, and only with the ETag that the state is about.
+// Serve an object only if [State.Safe] says so, and only while its ETag is the one that came with the state.
 package client
 
 import (
@@ -28,7 +28,7 @@ const (
 	Denied  State = "denied"
 	Pending State = "pending"
 	Gone    State = "gone"
-	// Unavailable is about the whole store, and comes with a reason.
+	// Unavailable says that no object of the store can be scanned now. It comes with a reason.
 	Unavailable State = "unavailable"
 )
 
@@ -46,7 +46,7 @@ type Status struct {
 	Error  string `json:"error"`
 }
 
-// A Client is one app's. It is safe for concurrent use.
+// A Client requests scans of one app's stored objects. It is safe for concurrent use.
 type Client struct {
 	// URL ends in /api/cli/apps/{account}/{app}/store/scan/object.
 	URL string
@@ -68,8 +68,8 @@ func (c Client) Scan(ctx context.Context, key, callbackPath string) (Status, err
 	return c.call(ctx, http.MethodPost, "", body, 0)
 }
 
-// Status gives what is known of the object that is at key now. While that is
-// [Pending], it waits, for 30 seconds at most.
+// Status returns what is known of the object that is at key now. While the state is [Pending], it waits for up to
+// wait, which lazaret caps at 30 seconds.
 func (c Client) Status(ctx context.Context, key string, wait time.Duration) (Status, error) {
 	return c.call(ctx, http.MethodGet, "?"+url.Values{"key": {key}, "wait": {wait.String()}}.Encode(), nil, wait)
 }

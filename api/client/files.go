@@ -11,10 +11,10 @@ import (
 	"strconv"
 )
 
-// maxFileBytes is the most that lazaret can be set to take.
+// maxFileBytes is the largest file that lazaret can be configured to accept.
 const maxFileBytes = 64 << 20
 
-// ErrDigest says that the bytes that came are not those that lazaret meant to send.
+// ErrDigest says that the downloaded bytes do not match the SHA-256 that lazaret sent with them.
 var ErrDigest = errors.New("lazaret: the file does not have its digest")
 
 // A File is a PDF whose digest has been verified.

@@ -8,17 +8,17 @@ type ProposalState string
 // The states of a proposal.
 const (
 	ProposalChecking ProposalState = "checking"
-	// ProposalChecked has passed every check, and waits for a decision.
+	// ProposalChecked says that the file has passed every check, and waits for a decision.
 	ProposalChecked ProposalState = "checked"
-	// ProposalFailed is the file's fault.
+	// ProposalFailed says that the file itself was refused.
 	ProposalFailed ProposalState = "failed"
-	// ProposalBlocked was not checked. Send the file again later, with a new key.
+	// ProposalBlocked says that the file could not be checked. Send it again later, with a new key.
 	ProposalBlocked  ProposalState = "blocked"
 	ProposalApproved ProposalState = "approved"
 	ProposalRejected ProposalState = "rejected"
 )
 
-// These are stable words, which docs/apps.md lists. Later releases may add more.
+// The values of these types are stable, and docs/apps.md lists them. Later releases may add more.
 type (
 	// A Code says why a proposal failed or is blocked, such as active_content.
 	Code string
@@ -28,11 +28,12 @@ type (
 	Exception string
 	// Content is something that was found in a file or removed from it, such as JavaScript.
 	Content string
-	// An Outcome is a scan's or an inspection's, such as clean or passed. Only a [ProposalState] is the verdict.
+	// An Outcome is the result of a scan or an inspection, such as clean or passed. Only a [ProposalState] is the verdict.
 	Outcome string
 )
 
-// A Proposal is a PDF on its way to publication. Of two notices of one, the later UpdatedAt counts.
+// A Proposal is a PDF on its way to publication. If two notices describe the same proposal, the one with the later
+// UpdatedAt counts.
 type Proposal struct {
 	ID    string        `json:"id"`
 	State ProposalState `json:"state"`
@@ -42,7 +43,7 @@ type Proposal struct {
 	Subject  string `json:"subject"`
 	Proposer string `json:"proposer"`
 	Origin   string `json:"origin"`
-	// URL, FinalURL and Redirects are a link's.
+	// URL, FinalURL and Redirects are set only for a file that was proposed as a link.
 	URL       string `json:"url"`
 	FinalURL  string `json:"finalUrl"`
 	Redirects int    `json:"redirects"`
@@ -52,7 +53,7 @@ type Proposal struct {
 	Scan     *Scan     `json:"scan"`
 	Facts    *Facts    `json:"facts"`
 	Original *Original `json:"original"`
-	// Pictures has an entry for each of the first pages that [Proposals.Picture] can give.
+	// Pictures has the size of each picture that [Proposals.Picture] can return, starting at page 1.
 	Pictures  []PictureSize `json:"pictures"`
 	Policy    Policy        `json:"policy"`
 	CreatedAt time.Time     `json:"createdAtUtc"`
@@ -94,7 +95,7 @@ type Original struct {
 	Removed []Content `json:"removed"`
 	// SignatureVoided says that the file was signed, and that the signature does not hold for the copy.
 	SignatureVoided bool `json:"signatureVoided"`
-	// ChangedPages differ only where something visible was removed.
+	// ChangedPages are the pages that look different in the copy, and only where something visible was removed.
 	ChangedPages []int `json:"changedPages"`
 }
 
@@ -104,7 +105,7 @@ type PictureSize struct {
 	Height int `json:"height"`
 }
 
-// A Policy is the one that the app had when the proposal was made.
+// A Policy holds the app's limits and options, as they were when the proposal was made.
 type Policy struct {
 	MaxBytes    int         `json:"maxBytes"`
 	MaxPages    int         `json:"maxPages"`

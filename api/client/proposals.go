@@ -14,20 +14,21 @@ import (
 	"time"
 )
 
-// transferTime is the API's default for sending a request.
+// transferTime is how long the API gives a client, by default, to send a request.
 const transferTime = time.Minute
 
 // Proposals makes one app's calls about its proposals. It is safe for concurrent use.
 type Proposals struct {
 	// URL is that of lazaret's public listener, such as https://lazaret.example.org.
 	URL string
-	// SubmitToken proposes. ReviewToken previews, decides and erases. Either reads.
+	// SubmitToken is needed to propose, and ReviewToken to preview, decide and erase. Either token can read.
 	SubmitToken, ReviewToken string
 	// Transport is [http.DefaultTransport] if nil. No redirect is followed.
 	Transport http.RoundTripper
 }
 
-// A Submission says what a file is proposed for. After an error the same submission can be sent again, and finds the same proposal.
+// A Submission says what a file is proposed for. After an error it is safe to send the same submission again: the
+// retry finds the same proposal.
 type Submission struct {
 	// Subject is the app's id for what the file belongs to, and Proposer its id for the user.
 	Subject, Proposer string
@@ -36,7 +37,7 @@ type Submission struct {
 	// Origin and CallbackPath may be empty.
 	Origin       string
 	CallbackPath string
-	// Wait is how long to wait for the verdict, 30 seconds at most. After that the proposal is still checking.
+	// Wait is how long to wait for the verdict, 30 seconds at most. If it runs out, the proposal is returned as still checking.
 	Wait time.Duration
 }
 
@@ -47,7 +48,7 @@ func (p Proposals) Propose(ctx context.Context, submission Submission, file io.R
 
 // ProposeLink has lazaret download a PDF.
 func (p Proposals) ProposeLink(ctx context.Context, submission Submission, link string) (Proposal, error) {
-	body, _ := json.Marshal(map[string]string{"url": link}) // It has only text.
+	body, _ := json.Marshal(map[string]string{"url": link}) // Encoding strings cannot fail.
 	return p.propose(ctx, submission, "application/json", bytes.NewReader(body))
 }
 
@@ -59,31 +60,31 @@ func (p Proposals) propose(ctx context.Context, submission Submission, contentTy
 	}))
 }
 
-// Get gives a proposal. While that is checking, it waits, for 30 seconds at most.
+// Get returns a proposal. While the proposal is checking, Get waits for up to wait, which lazaret caps at 30 seconds.
 func (p Proposals) Get(ctx context.Context, id string, wait time.Duration) (Proposal, error) {
 	return decode[Proposal](p.do(ctx, call{path: pathOf(id), token: p.eitherToken(), wait: wait}))
 }
 
-// A Filter chooses proposals. An empty field chooses all.
+// A Filter selects the proposals to list. An empty field matches every proposal.
 type Filter struct {
 	State             ProposalState
 	Subject, Proposer string
-	// After is the Next of the page before.
+	// After is the [Page.Next] of the previous page.
 	After string
-	// Limit is 50 if it is 0, and at most 200.
+	// Limit is the size of a page: 50 by default, and at most 200.
 	Limit int
 }
 
-// A Page has the newest proposals first.
+// A Page is one page of a list of proposals, newest first.
 type Page struct {
 	Proposals []Proposal `json:"proposals"`
-	// Count is of all pages.
+	// Count is the number of matching proposals on all pages.
 	Count int `json:"count"`
-	// Next is empty on the last page.
+	// Next is the [Filter.After] for the following page. It is empty on the last page.
 	Next string `json:"next"`
 }
 
-// List gives one page.
+// List returns one page of the proposals that match the filter.
 func (p Proposals) List(ctx context.Context, filter Filter) (Page, error) {
 	query := url.Values{"state": {string(filter.State)}, "subject": {filter.Subject}, "proposer": {filter.Proposer}, "after": {filter.After}}
 	if filter.Limit != 0 {
@@ -104,18 +105,19 @@ const (
 // Availability says whether a proposal would be admitted now.
 type Availability struct {
 	Available bool `json:"available"`
-	// Reason is a stable code, and Message a sentence. Both are empty while it is available.
+	// Reason is a stable code, and Message a sentence. Both are empty if Available is true.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
 
-// Availability also applies the limits of the proposer, unless that is empty.
+// Availability asks whether a proposal of that kind would be admitted now. If proposer is not empty, that proposer's
+// limits apply too.
 func (p Proposals) Availability(ctx context.Context, kind Kind, proposer string) (Availability, error) {
 	query := url.Values{"kind": {string(kind)}, "proposer": {proposer}}
 	return decode[Availability](p.do(ctx, call{path: "availability", query: query, token: p.eitherToken()}))
 }
 
-// A Choice is a reviewer's.
+// A Choice is what a reviewer decides: to approve or to reject.
 type Choice string
 
 // The choices.
@@ -124,7 +126,7 @@ const (
 	Reject  Choice = "reject"
 )
 
-// A Decision is final.
+// A Decision is a reviewer's answer to a checked proposal. It is final.
 type Decision struct {
 	Choice Choice `json:"decision"`
 	// SHA256 is that of the file that the reviewer saw.
@@ -135,7 +137,7 @@ type Decision struct {
 
 // Decide approves or rejects a checked proposal.
 func (p Proposals) Decide(ctx context.Context, id string, decision Decision) (Proposal, error) {
-	body, _ := json.Marshal(decision) // It has only text.
+	body, _ := json.Marshal(decision) // Encoding strings cannot fail.
 	return decode[Proposal](p.do(ctx, call{
 		method: http.MethodPost, path: pathOf(id) + "/decision", token: p.ReviewToken,
 		header: http.Header{"Content-Type": {"application/json"}}, body: bytes.NewReader(body),
@@ -155,7 +157,7 @@ func (p Proposals) eitherToken() string { return cmp.Or(p.SubmitToken, p.ReviewT
 
 func pathOf(id string) string { return "proposals/" + url.PathEscape(id) }
 
-// A call with no method is a GET. Its empty parameters are left out.
+// A call describes one request. The method defaults to GET, and empty query parameters are left out.
 type call struct {
 	method, path, token string
 	query               url.Values

@@ -14,19 +14,19 @@ import (
 	"time"
 )
 
-// SignatureHeader is on every callback.
+// SignatureHeader is the header that carries the signature of every callback.
 const SignatureHeader = "Carlos-Signature"
 
 const tolerance = 5 * time.Minute
 
-// Why a callback is not to be believed.
+// The reasons for which a [Verifier] rejects a callback.
 var (
 	ErrSignature = errors.New("lazaret: the callback has no valid signature")
 	ErrTime      = errors.New("lazaret: the callback's time is more than 5 minutes off")
 )
 
-// A Notice is a callback's body. It can come twice: for an object, act once for each
-// account, app, key, ETag and verdict.
+// A Notice is a callback's body. The same notice can be delivered twice, so for an object, act only once for each
+// combination of account, app, key, ETag and verdict.
 type Notice struct {
 	Account string `json:"account"`
 	App     string `json:"app"`
@@ -38,14 +38,14 @@ type Notice struct {
 	Engine    string `json:"engine"`
 	Signature string `json:"signature"`
 
-	// Proposal is set in place of an object's fields.
+	// Proposal is set in a notice about a proposal. The fields about an object are then empty.
 	Proposal *Proposal `json:"proposal"`
 }
 
-// A Verifier holds one callback key. The zero value refuses everything.
+// A Verifier checks the signatures of callbacks with one key. The zero value refuses everything.
 type Verifier struct{ key []byte }
 
-// NewVerifier takes the key as its 64 hex digits, and decodes them.
+// NewVerifier returns a Verifier for a callback key, which is given as 64 hex digits.
 func NewVerifier(hexSecret string) (Verifier, error) {
 	key, err := hex.DecodeString(strings.TrimSpace(hexSecret))
 	if err != nil || len(key) != sha256.Size {
@@ -63,7 +63,7 @@ func (v Verifier) Read(r *http.Request) (Notice, error) {
 	return v.Verify(r.Header.Get(SignatureHeader), body, time.Now())
 }
 
-// Verify takes the body as it came, byte for byte.
+// Verify checks the signature and the time in header, and returns the notice. body must be exactly the bytes received.
 func (v Verifier) Verify(header string, body []byte, now time.Time) (Notice, error) {
 	var times, macs []string
 	for field := range strings.SplitSeq(header, ",") {

@@ -13,8 +13,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// Secrets are never flags, which every process can read. Each variable holds one,
-// or several separated by commas.
+// Secrets are never flags, because every process can read a command line. Each variable holds one secret, or several
+// separated by commas.
 const (
 	inspectSecretVariable = "LAZARET_INSPECT_SECRET"
 	fetchSecretVariable   = "LAZARET_FETCH_SECRET"
@@ -50,7 +50,7 @@ func fromEnvironment(variable string) []string {
 	return strings.FieldsFunc(os.Getenv(variable), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// loadCredentials has no defaults, and never puts a secret into an error.
+// loadCredentials reads and validates the secrets and the apps. No secret has a default, and no error holds a secret.
 func (f appFlags) loadCredentials() (c credentials, err error) {
 	used := map[string]bool{}
 	for variable, secrets := range map[string]*[]string{

@@ -15,7 +15,7 @@ type databaseFlag struct {
 	Database string `default:"lazaret.db" placeholder:"FILE|URL" help:"An SQLite file, or a postgres:// URL (default: ${default})."`
 }
 
-// openSQLite makes no new file, which a mistyped name would have it copy.
+// openSQLite opens an existing SQLite file. It creates none, or a mistyped name would lead to a copy of an empty database.
 func (f databaseFlag) openSQLite(hint string) (*store.DB, error) {
 	if strings.Contains(f.Database, "://") {
 		return nil, hinted{store.ErrNotSQLite, hint}

@@ -45,7 +45,7 @@ func main() {
 		err = hinted{err, "see lazaret-api serve --help"}
 	} else {
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-		context.AfterFunc(ctx, stop) // A second signal ends it at once.
+		context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 		command.BindTo(ctx, (*context.Context)(nil))
 		err = command.Run(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 	}

@@ -70,7 +70,7 @@ type serveCommand struct {
 	SnapshotRetention  time.Duration `group:"Times" placeholder:"DURATION" help:"How long a snapshot is kept (default: for ever)."`
 }
 
-// Validate is called by the parser.
+// Validate checks that each flag is in range. The command-line parser calls it.
 func (c *serveCommand) Validate() error {
 	return errors.Join(
 		within("inspect-replicas", c.InspectReplicas, 1, 1000),
@@ -135,7 +135,8 @@ func (c *serveCommand) config(credentials credentials) service.Config {
 }
 
 func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
-	// The live heap is tiny, so each upload would otherwise cause a collection. The ballast is never touched, and takes no memory.
+	// The live heap is tiny, so without this ballast each upload would cause a garbage collection. The ballast is never
+	// touched, so it takes no physical memory.
 	defer runtime.KeepAlive(make([]byte, 40<<20))
 	debug.SetGCPercent(50)
 	credentials, err := c.loadCredentials()
@@ -160,7 +161,7 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 	if config.Bucket, err = c.openBucket(); err != nil {
 		return err
 	}
-	// Before the database, so that a replica that cannot start leaves the switch alone.
+	// Listen before opening the database, so that a replica that cannot start does not change the recorded switch.
 	var listeners []net.Listener
 	for _, address := range []string{c.Listen, c.CheckingListen, c.MetricsListen} {
 		listener, err := server.Listen(ctx, address)

@@ -14,13 +14,13 @@ import (
 // Default is the name of the app that the environment describes, and the account of an app that names none.
 const Default = "default"
 
-// An App reaches only what is its own. Each kind of secret can have several, for rotation.
+// An App is one client of the API, and can reach only its own data. It can have several secrets of each kind, for rotation.
 type App struct {
 	Account      string   `toml:"account"`
 	Name         string   `toml:"name"`
 	SubmitTokens []string `toml:"submit_tokens"`
 	ReviewTokens []string `toml:"review_tokens"`
-	// SubmitScopes are what the submit tokens are for besides.
+	// SubmitScopes are the extra scopes that the submit tokens have.
 	SubmitScopes []ScopeName `toml:"submit_scopes"`
 
 	CallbackURL  string         `toml:"callback_url"`
@@ -29,7 +29,7 @@ type App struct {
 	Policy       verdict.Policy `toml:"policy"`
 }
 
-// A Storage is a directory, or a bucket of an S3 server.
+// A Storage is where an app keeps its objects: a directory, or a bucket of an S3 server.
 type Storage struct {
 	Directory string `toml:"directory"`
 
@@ -39,13 +39,13 @@ type Storage struct {
 	AccessKey string `toml:"access_key"`
 	SecretKey string `toml:"secret_key"`
 
-	// Scan is the grant to read its objects.
+	// Scan permits the API to read and scan the objects.
 	Scan bool `toml:"scan"`
 	// Encrypted says that the app encrypts what it stores, so that a scan would find nothing.
 	Encrypted bool `toml:"encrypted"`
 }
 
-// ID is what the app's data is stored under.
+// ID returns the key under which the app's data is stored.
 func (a App) ID() string {
 	return strings.TrimPrefix(cmp.Or(a.Account, Default)+"/"+a.Name, Default+"/")
 }
@@ -53,7 +53,7 @@ func (a App) ID() string {
 // Proposes reports whether the app's proposals could be approved, by a reviewer or by its policy.
 func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 || a.Policy.AutoApprove }
 
-// Split undoes [App.ID].
+// Split returns the account and the name that make up an [App.ID].
 func Split(id string) (account, name string) {
 	if account, name, found := strings.Cut(id, "/"); found {
 		return account, name
@@ -64,14 +64,14 @@ func Split(id string) (account, name string) {
 // A Scope is what a token is for.
 type Scope int
 
-// The scopes. They can be combined, to mean either.
+// The scopes. A combination, such as Submit|Review, means either of them.
 const (
 	Submit Scope = 1 << iota
 	Review
 	Sources
 )
 
-// A ScopeName is how the configuration gives a scope.
+// A ScopeName is the name of a scope in the configuration.
 type ScopeName string
 
 const sourcesName ScopeName = "sources"
@@ -79,10 +79,11 @@ const sourcesName ScopeName = "sources"
 // A TokenHash stands for a token where the token must not be kept.
 type TokenHash [sha256.Size]byte
 
-// Hash gives a token's.
+// Hash returns the hash of a token.
 func Hash(token string) TokenHash { return sha256.Sum256([]byte(token)) }
 
-// Identify compares every token, in constant time. The scope is 0 if none matches.
+// Identify returns the app that owns a token, and the token's scope, which is 0 if no token matches. It compares every
+// token, in constant time.
 func Identify(all []App, presented TokenHash) (owner App, has Scope) {
 	for _, app := range all {
 		submit := Submit

@@ -34,7 +34,7 @@ func Read(path string) ([]App, error) {
 		Apps []App `toml:"apps"`
 	}
 	err = toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\uFEFF")))).DisallowUnknownFields().Decode(&config)
-	// Only the line is given: the decoder's own words may quote a token.
+	// The error names only the line, because the decoder's own message may quote a token.
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		return nil, fmt.Errorf("%s:%d: unknown key: docs/operating.md lists those of [[apps]], [apps.policy] and [apps.store]", path, line)
@@ -54,7 +54,7 @@ var (
 // maxCallbackKeys keeps the signature's header short.
 const maxCallbackKeys = 4
 
-// Validate checks all of an app but the strength of its tokens.
+// Validate checks an app's configuration, except for the strength of its tokens.
 func (a App) Validate() error {
 	const nameRule = "must be 1 to 63 lowercase letters, digits, dots, hyphens or underscores"
 	switch s := a.Storage; {

@@ -20,20 +20,20 @@ import (
 )
 
 const (
-	// pieceSize is part of the stored format. It is also that of io.Copy's buffer, so a slow reader holds nothing more.
+	// pieceSize is part of the stored format. It equals the size of io.Copy's buffer, so a slow reader holds no extra memory.
 	pieceSize = 32 << 10
 	// batchSize is the most that one transaction writes.
 	batchSize = 32 * pieceSize
-	// deleteSize is the most that one deletes. SQLite logs twice that, which must fit in its reserve.
+	// deleteSize is the most that one transaction deletes. SQLite logs twice that much, which must fit in the reserved disk space.
 	deleteSize = 16 * pieceSize
 	// PutTime is the longest that the bytes of a file can take to write.
 	PutTime = time.Minute
-	// abandonedAfter is when a blob that nothing has adopted is discarded. No write to it can still be under way.
+	// abandonedAfter is when a blob that never got an owner is discarded. By then no write to it can be under way.
 	abandonedAfter = 2 * PutTime
 	retryAfter     = 5 * time.Second
 )
 
-// An ID names a blob. The empty one names none.
+// An ID names a blob. The empty ID means no blob.
 type ID string
 
 type blob struct {
@@ -44,7 +44,7 @@ type blob struct {
 	Digests  []byte
 }
 
-// A Service is safe for concurrent use.
+// A Service stores, reads and deletes blobs. It is safe for concurrent use.
 type Service struct {
 	Spool
 	db     *store.DB
@@ -53,7 +53,7 @@ type Service struct {
 	bucket *Bucket
 }
 
-// New defines the jobs that delete a blob.
+// New returns a Service, and registers the jobs that delete blobs with the engine.
 func New(engine *jobs.Engine, spool Spool, bucket *Bucket) *Service {
 	s := &Service{Spool: spool, db: engine.DB, engine: engine, bucket: bucket}
 	rules := &jobs.Rules{Attempts: math.MaxInt, Workers: 1, Work: s.discard}
@@ -66,7 +66,7 @@ func CountInBucket(tx *store.Tx) int {
 	return store.Value[int](tx, "SELECT COUNT(*) FROM blobs JOIN proposals ON blob = blobs.id WHERE in_bucket")
 }
 
-// CheckBucket gives an error if files are in a bucket, and none is set.
+// CheckBucket returns an error if the database has files in a bucket, but no bucket is configured.
 func (s *Service) CheckBucket(ctx context.Context) error {
 	return s.db.Read(ctx, func(tx *store.Tx) error {
 		if s.bucket == nil && tx.Has("blobs WHERE in_bucket") {
@@ -87,8 +87,8 @@ func (s *Service) Room(ctx context.Context, size int64) error {
 	return s.db.Room(ctx, size)
 }
 
-// Put stores a file, and calls adopt in the transaction that completes it. If that gives an error, nothing is kept.
-// It gives up on a write that takes longer than patience, or than [PutTime].
+// Put stores a file, and calls adopt to give the blob an owner in the transaction that completes it. If adopt fails,
+// nothing is kept. Put gives up on a write that takes longer than patience, or than [PutTime].
 func (s *Service) Put(ctx context.Context, file *Spooled, patience time.Duration, adopt func(*store.Tx, ID) error) error {
 	b := blob{ID(rand.Text()), file.SHA256, file.Size, s.bucket != nil, file.digests}
 	insert := func(tx *store.Tx) {
@@ -115,7 +115,7 @@ func (s *Service) Put(ctx context.Context, file *Spooled, patience time.Duration
 		return err
 	}
 	if err = s.write(ctx, b, file, patience); err != nil && b.InBucket {
-		return err // The write may still land, so the job keeps its time.
+		return err // The write may still complete, so the discard job keeps its delay.
 	} else if err == nil {
 		err = s.db.Update(ctx, func(tx *store.Tx) error {
 			if job := s.engine.Lock(tx, pending.ID); job == nil || job.LeasedAt != 0 {
@@ -125,7 +125,7 @@ func (s *Service) Put(ctx context.Context, file *Spooled, patience time.Duration
 			return adopt(tx, b.ID)
 		})
 	}
-	if err != nil { // A commit that failed may have been made all the same, and then there is no job.
+	if err != nil { // A commit that reported an error may still have succeeded, and then there is no job to hasten.
 		_ = s.engine.Settle(ctx, pending, func(tx *store.Tx, job *jobs.Job) { s.engine.Postpone(tx, job, 0) })
 	}
 	return err
@@ -147,8 +147,9 @@ func (s *Service) write(ctx context.Context, b blob, file *Spooled, patience tim
 	return err
 }
 
-// Discard queues the deletion of a blob that has lost its owner. The caller can do the job at once, with [Service.Finish].
-// The kind [jobs.Erase] also wipes what the database's pages hold of any deleted row, and so can be without a blob.
+// Discard queues the deletion of a blob that has lost its owner. The caller can run the job at once with
+// [Service.Finish]. A job of kind [jobs.Erase] also wipes the remains of deleted rows from the database's pages, so
+// its id may be empty.
 func (s *Service) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
 	if id == "" {
 		id = ID(rand.Text())
@@ -158,10 +159,10 @@ func (s *Service) Discard(tx *store.Tx, id ID, kind jobs.Kind) *jobs.Job {
 	return job
 }
 
-// Finish does the jobs that [Service.Discard] gave. What it cannot do now stays queued.
+// Finish runs the jobs that [Service.Discard] returned. A job that cannot be done now stays queued.
 func (s *Service) Finish(ctx context.Context, discards ...*jobs.Job) {
 	for _, job := range discards {
-		_ = s.engine.Do(context.WithoutCancel(ctx), job, s.discard) // After an error the lease runs out.
+		_ = s.engine.Do(context.WithoutCancel(ctx), job, s.discard) // After an error the lease expires, and the job is retried.
 	}
 }
 
@@ -202,7 +203,7 @@ func (s *Service) remove(ctx context.Context, id ID) error {
 	return err
 }
 
-// find gives the zero blob if there is none.
+// find returns a blob's row, or the zero blob if there is none.
 func (s *Service) find(ctx context.Context, id ID) (blob, error) {
 	b, err := store.Ask(ctx, s.db, func(tx *store.Tx) blob { return store.Value[blob](tx, "SELECT * FROM blobs WHERE id = $1", id) })
 	if err == nil && b.InBucket && s.bucket == nil {
@@ -213,7 +214,8 @@ func (s *Service) find(ctx context.Context, id ID) (blob, error) {
 
 var batches = sync.Pool{New: func() any { return new([batchSize]byte) }}
 
-// writeBatch writes the pieces from that offset on. The database cuts them, which spares the driver several copies.
+// writeBatch writes one batch of pieces, starting at offset. The database splits the batch, which saves the driver
+// several copies.
 func writeBatch(tx *store.Tx, b blob, file io.ReaderAt, offset int64) {
 	buffer := batches.Get().(*[batchSize]byte)
 	defer batches.Put(buffer)

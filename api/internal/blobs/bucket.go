@@ -20,14 +20,15 @@ import (
 // ErrBucket says that the bucket failed.
 var ErrBucket = server.Unavailable("bucket_unreachable", "The bucket that holds the files gave no answer. The cause is in the server's log.")
 
-// A Bucket is on an S3 server.
+// A Bucket is the S3 bucket in which the API keeps its own files.
 type Bucket struct {
 	client       *minio.Core
 	name, prefix string
 	failing      atomic.Bool
 }
 
-// OpenBucket takes a URL such as https://host/bucket or https://host/bucket/prefix, and does not call the server.
+// OpenBucket returns the bucket at a URL such as https://host/bucket or https://host/bucket/prefix. It does not call
+// the server.
 func OpenBucket(address, region string) (*Bucket, error) {
 	location, err := url.Parse(address)
 	if err != nil || (location.Scheme != "http" && location.Scheme != "https") || strings.ContainsAny(address, "@?# ") || strings.Trim(location.Path, "/") == "" {
@@ -42,7 +43,7 @@ func OpenBucket(address, region string) (*Bucket, error) {
 	return &Bucket{client: client, name: name, prefix: prefix + "files/"}, err
 }
 
-// identity never asks the node's metadata service, whose role is not the pod's own.
+// identity finds S3 credentials in the environment. It never asks the node's metadata service, whose role is not the pod's own.
 func identity(region string) (*credentials.Credentials, error) {
 	switch {
 	case os.Getenv("AWS_ACCESS_KEY_ID") != "" && os.Getenv("AWS_SECRET_ACCESS_KEY") != "":
@@ -53,7 +54,7 @@ func identity(region string) (*credentials.Credentials, error) {
 	return nil, errors.New("the bucket has no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the pod an identity")
 }
 
-// put is one request, since an upload in parts that is cut off would leave them behind.
+// put uploads a blob in one request, since an interrupted multipart upload would leave its parts behind.
 func (b *Bucket) put(ctx context.Context, blob blob, content io.Reader) error {
 	_, err := b.client.Client.PutObject(ctx, b.name, b.prefix+string(blob.ID), content, blob.Size,
 		minio.PutObjectOptions{DisableMultipart: true, ContentType: "application/octet-stream"})
@@ -61,7 +62,7 @@ func (b *Bucket) put(ctx context.Context, blob blob, content io.Reader) error {
 	return blame(err)
 }
 
-// recovered asks the bucket only if the last write to it failed.
+// recovered returns nil if the bucket works. It calls the bucket only if the last write failed.
 func (b *Bucket) recovered(ctx context.Context) error {
 	if !b.failing.Load() {
 		return nil

@@ -7,13 +7,13 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// Move copies an SQLite database that nothing else uses to an unused one, and gives the number of its proposals' files.
-// With a bucket, all blobs go there first. The rows follow in one transaction, so after a failure it can be run again.
+// Move copies an idle SQLite database to an empty database, and returns how many proposals have a file. If there is a
+// bucket, all blobs go there first. The rows follow in one transaction, so Move can be run again after a failure.
 func Move(ctx context.Context, from, to *store.DB, bucket *Bucket) (files int, err error) {
 	if err := to.Read(ctx, (*store.Tx).RequireUnused); err != nil {
 		return 0, err
 	}
-	// One that is to be discarded may not be whole.
+	// Blobs that are queued to be discarded are skipped, because they may be incomplete.
 	all, err := store.Ask(ctx, from, func(tx *store.Tx) []blob {
 		files = store.Value[int](tx, "SELECT COUNT(*) FROM proposals WHERE blob <> ''")
 		return store.All[blob](tx, "SELECT id, sha256, size, in_bucket FROM blobs WHERE $1 || id NOT IN (SELECT id FROM jobs)", discardPrefix)

@@ -14,13 +14,13 @@ import (
 // ErrDamaged says that stored bytes are missing, or do not match their digest.
 var ErrDamaged = errors.New("the stored bytes are missing or do not match their digest")
 
-// A Reader gives only bytes that match their digest. It is for one goroutine.
+// A Reader reads a blob, and returns only bytes that match their digest. It is not safe for concurrent use.
 type Reader struct {
 	*io.SectionReader
 	pieces *pieces
 }
 
-// Open fails unless the blob has that digest.
+// Open returns a reader of a blob. It fails with [ErrDamaged] if the blob is missing or has another digest.
 func (s *Service) Open(ctx context.Context, id ID, sha256 string) (*Reader, error) {
 	b, err := s.find(ctx, id)
 	if err != nil {
@@ -32,10 +32,10 @@ func (s *Service) Open(ctx context.Context, id ID, sha256 string) (*Reader, erro
 	return &Reader{io.NewSectionReader(p, 0, b.Size), p}, nil
 }
 
-// ReadAhead has it fetch many pieces at a time, and hold them in memory.
+// ReadAhead makes the reader fetch many pieces at a time, and hold them in memory.
 func (r *Reader) ReadAhead() { r.pieces.ahead = batchSize / pieceSize }
 
-// Close gives the error that a read has met, if any.
+// Close releases the reader, and returns the error of any earlier read.
 func (r *Reader) Close() error {
 	r.pieces.closeStream()
 	return r.pieces.err
@@ -46,15 +46,15 @@ type pieces struct {
 	blob
 	ctx context.Context
 	err error
-	// held are the pieces from first on that have been fetched and not yet read to their end.
+	// held are the pieces that are fetched but not yet fully read. first is the number of held[0].
 	held         [][]byte
 	first, ahead int64
-	// stream is open in the bucket at the piece next.
+	// stream is the open download from the bucket, and next is the number of the piece that it will yield.
 	stream io.ReadCloser
 	next   int64
 }
 
-// ReadAt is not called beyond the end.
+// ReadAt implements [io.ReaderAt]. The SectionReader around it never reads past the end of the blob.
 func (p *pieces) ReadAt(buffer []byte, offset int64) (count int, _ error) {
 	for count < len(buffer) && p.err == nil {
 		number, within := (offset+int64(count))/pieceSize, (offset+int64(count))%pieceSize
@@ -65,14 +65,14 @@ func (p *pieces) ReadAt(buffer []byte, offset int64) (count int, _ error) {
 		}
 		copied := copy(buffer[count:], p.held[0][within:])
 		if count += copied; int(within)+copied == len(p.held[0]) {
-			p.held[0] = nil // A slow reader must not keep it in memory.
+			p.held[0] = nil // A slow reader must not keep a finished piece in memory.
 			p.held, p.first = p.held[1:], p.first+1
 		}
 	}
 	return count, p.err
 }
 
-// fetch gives the pieces from first to last, or none.
+// fetch returns the pieces from first to last, once all of them match their digests.
 func (p *pieces) fetch(first, last int64) (found [][]byte, err error) {
 	query := func(ctx context.Context) (err error) {
 		found, err = store.Ask(ctx, p.db, func(tx *store.Tx) [][]byte {
@@ -101,7 +101,7 @@ func (p *pieces) fetch(first, last int64) (found [][]byte, err error) {
 	return found, nil
 }
 
-// fetchFromBucket opens the object again if its stream breaks, as a server does to a slow reader's.
+// fetchFromBucket downloads pieces. It reopens the object if the stream breaks, since servers cut off slow readers.
 func (p *pieces) fetchFromBucket(first, last int64) (found [][]byte, err error) {
 	for number := first; number <= last; {
 		isFresh := p.stream == nil || p.next != number

@@ -11,10 +11,11 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 )
 
-// A Spool is a directory in which files wait, so that a slow sender holds neither memory nor a connection to the store.
+// A Spool is a directory for files in transit, so that a slow sender holds neither memory nor a connection to the
+// database or the bucket.
 type Spool string
 
-// A Spooled file has no name, so that not even kill -9 leaves it behind.
+// A Spooled file is a received file with its digests. It is unlinked, so that not even kill -9 leaves it behind.
 type Spooled struct {
 	*os.File
 	SHA256  string
@@ -22,13 +23,13 @@ type Spooled struct {
 	digests []byte
 }
 
-// Reader starts at the beginning.
+// Reader returns a new reader of the whole file.
 func (s *Spooled) Reader() *io.SectionReader { return io.NewSectionReader(s, 0, s.Size) }
 
 // ErrSpool says that a file could not be spooled, and that its sender is not to blame.
 var ErrSpool = server.NewProblem(http.StatusServiceUnavailable, "busy", "There is no room for another file in transit. Try again shortly.")
 
-// Create gives an empty file with no name.
+// Create returns an empty file in the spool, already unlinked.
 func (s Spool) Create() (*os.File, error) {
 	file, err := os.CreateTemp(string(s), "lazaret-spool-")
 	if err != nil {
@@ -40,7 +41,7 @@ func (s Spool) Create() (*os.File, error) {
 	return file, nil
 }
 
-// Receive reads from to its end. It gives the reader's errors as they are.
+// Receive copies a reader into a spooled file, and hashes it on the way. It returns the reader's errors unwrapped.
 func (s Spool) Receive(from io.Reader) (_ *Spooled, err error) {
 	file, err := s.Create()
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package bucket reads the objects of an app's store, and their tags. Its one
-// care is to tell the bytes that are at a key now from any that were there before.
+// Package bucket reads the objects in an app's storage, and their tags. Its main concern is to tell the bytes that are
+// at a key now from any that were there before.
 package bucket
 
 import (
@@ -14,7 +14,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 )
 
-// Any other error may pass.
+// The errors that say something about the object. Any other error may be temporary.
 var (
 	ErrGone    = errors.New("there is no object at the key")
 	ErrDenied  = errors.New("the store refuses")
@@ -26,29 +26,29 @@ type Object struct {
 	Key  Key
 	ETag string
 	Size int64
-	// Identity differs for other bytes, even if their ETag does not.
+	// Identity changes whenever the bytes do, even if the ETag stays the same.
 	Identity string
-	// Unsettled says that other bytes could still get the same identity, for up to a second.
+	// Unsettled says that the object is so new that, for up to a second, an overwrite could get the same identity.
 	Unsettled bool
 
 	version string
 }
 
-// Tags are all of an object's.
+// Tags are all the tags of one object.
 type Tags map[string]string
 
-// A Bucket is safe for concurrent use.
+// A Bucket gives access to an app's objects, in a directory or on an S3 server. It is safe for concurrent use.
 type Bucket interface {
-	// Look gives no ETag and no identity where it would have to read more than most bytes for them.
+	// Look describes the object at key. ETag and Identity stay empty if computing them would mean reading more than most bytes.
 	Look(ctx context.Context, key Key, most int64) (Object, error)
-	// Copy succeeds only if it wrote all of that very object.
+	// Copy writes the object's bytes. It succeeds only if it wrote all of them, and the object had not changed.
 	Copy(ctx context.Context, object Object, to io.Writer) error
-	// Tags and SetTags give ErrDenied where there can be none.
+	// Tags and SetTags read and replace the object's tags. They return ErrDenied if the storage has no tags.
 	Tags(ctx context.Context, object Object) (Tags, error)
 	SetTags(ctx context.Context, object Object, tags Tags) error
 }
 
-// Open does not call an S3 server.
+// Open returns the Bucket for an app's storage. It does not call an S3 server.
 func Open(storage apps.Storage) (Bucket, error) {
 	if storage.Directory != "" {
 		return openDirectory(storage.Directory)
@@ -62,7 +62,7 @@ type Key string
 // maxKeyBytes is S3's limit.
 const maxKeyBytes = 1024
 
-// ParseKey gives an error that is a sentence for the app's developer.
+// ParseKey validates a key. Its error is a sentence for the app's developer.
 func ParseKey(text string) (Key, error) {
 	var rule string
 	switch segments := strings.FieldsFunc(text, func(r rune) bool { return r == '/' || r == '\\' }); {

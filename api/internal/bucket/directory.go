@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Files above this are hashed one at a time, so that asking about them cannot take every core.
+// Files larger than smallBytes are hashed one at a time, so that asking about them cannot take every core.
 const smallBytes = 1 << 20
 
-// A directory is opened for each read, so that it can be replaced or mounted again.
+// A directory is a [Bucket] on a file system. It is reopened for each read, so that it can be replaced or remounted.
 type directory struct {
 	path    string
 	hashing *semaphore.Weighted
@@ -57,7 +57,7 @@ func (d directory) read(ctx context.Context, key Key, to io.Writer, most int64) 
 	switch errno, fromKernel := errors.AsType[syscall.Errno](err); {
 	case errors.Is(err, fs.ErrNotExist) || errno == syscall.ENOTDIR || errno == syscall.ENAMETOOLONG || errno == syscall.ENXIO:
 		return Object{}, ErrGone
-	case errors.Is(err, fs.ErrPermission) || errno == syscall.ELOOP || (err != nil && !fromKernel): // The last is a way out of the root.
+	case errors.Is(err, fs.ErrPermission) || errno == syscall.ELOOP || (err != nil && !fromKernel): // The last case is a path that escapes the root.
 		return Object{}, ErrDenied
 	case err != nil:
 		return Object{}, errno

@@ -89,7 +89,7 @@ func meaning(status int, err error) error {
 		return ErrGone
 	case http.StatusPreconditionFailed:
 		return ErrChanged
-	// 400 is for an object under its client's own key, and for more tags than fit.
+	// S3 answers 400 for an object that is encrypted with its client's own key, and for too many tags.
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed, http.StatusNotImplemented:
 		return fmt.Errorf("%w, with %d: %w", ErrDenied, status, err)
 	}

@@ -15,8 +15,8 @@ import (
 	"time"
 )
 
-// minio-go's own calls for tags refuse any that is not ASCII, which S3 allows. Such an
-// object could then never be tagged as infected.
+// This file makes the tagging calls itself, because minio-go refuses tags that are not ASCII, which S3 allows. An
+// object with such a tag could otherwise never be tagged as infected.
 
 const maxTaggingBytes = 64 << 10
 

@@ -1,5 +1,5 @@
-// Package callbacks sends apps signed notices. A notice is stored in the
-// transaction of the change that it tells of, so that no restart loses one.
+// Package callbacks sends signed notices to apps. A notice is stored in the same transaction as the change that it
+// reports, so that a restart loses no notice.
 package callbacks
 
 import (
@@ -38,9 +38,9 @@ const (
 	abandoned result = "abandoned"
 )
 
-// An Outbox is safe for concurrent use.
+// An Outbox stores notices and delivers them. It is safe for concurrent use.
 type Outbox struct {
-	// Attempts counts them by result.
+	// Attempts counts delivery attempts, by result.
 	Attempts *prometheus.CounterVec
 	// Timeout is for one attempt.
 	Timeout time.Duration
@@ -50,7 +50,7 @@ type Outbox struct {
 	transport http.RoundTripper
 }
 
-// New defines the job that delivers a notice.
+// New returns an Outbox, and registers the job that delivers a notice with the engine.
 func New(engine *jobs.Engine, all []apps.App) *Outbox {
 	o := &Outbox{
 		Timeout: 10 * time.Second, engine: engine, receivers: map[string]apps.App{},
@@ -74,13 +74,13 @@ func New(engine *jobs.Engine, all []apps.App) *Outbox {
 	return o
 }
 
-// An Addressee begins the body of every notice.
+// An Addressee names the app that a notice is for. Its fields come first in every notice.
 type Addressee struct {
 	Account string `json:"account"`
 	App     string `json:"app"`
 }
 
-// To takes an app's id.
+// To returns the Addressee for an app's id.
 func To(app string) Addressee {
 	account, name := apps.Split(app)
 	return Addressee{account, name}
@@ -98,7 +98,7 @@ func (o *Outbox) Add(tx *store.Tx, path Path, notice Notice) {
 	o.engine.Add(tx, job, 0)
 }
 
-// Withdraw deletes an app's waiting notices whose body holds that text, which has no wildcard of LIKE.
+// Withdraw deletes an app's undelivered notices whose body contains text. text must have no wildcard of SQL's LIKE.
 func (o *Outbox) Withdraw(tx *store.Tx, app, text string) {
 	for _, id := range store.All[string](tx, "SELECT id FROM notices WHERE app = $1 AND body LIKE $2", app, "%"+text+"%") {
 		o.engine.GiveUp(tx, &jobs.Job{ID: id, Kind: jobs.Callback}, "")
@@ -129,13 +129,13 @@ func (o *Outbox) deliver(ctx context.Context, job *jobs.Job) error {
 	return o.engine.Settle(ctx, job, func(tx *store.Tx, job *jobs.Job) {
 		if ending == retried {
 			o.engine.Fail(tx, job, "", retryAfter[job.Attempts])
-		} else { // However it ended, the notice goes with the job.
+		} else { // Whether or not it was delivered, the notice is deleted with the job.
 			o.engine.GiveUp(tx, job, "")
 		}
 	})
 }
 
-// post goes on through a shutdown, which must not cost an attempt.
+// post makes one delivery attempt. A shutdown does not cancel it, since that would waste the attempt.
 func (o *Outbox) post(ctx context.Context, app apps.App, path, body string) (status int, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), o.Timeout)
 	defer cancel()

@@ -14,16 +14,16 @@ import (
 
 const maxPathBytes = 1024
 
-// A Path cannot lead away from the URL that it is appended to. The empty one asks for no callback.
+// A Path is appended to an app's callback URL, and cannot lead away from that URL. An empty Path asks for no callback.
 type Path string
 
-// What an app can lack for a callback.
+// The problems of an app that asks for a callback but is not configured for callbacks.
 var (
 	ErrNoKey  = server.NewProblem(http.StatusConflict, "callbacks_not_configured", "This app has no callback key.")
 	errNoHost = server.NewProblem(http.StatusConflict, "no_callback_host", "This app has no callback URL to which the path could belong.")
 )
 
-// PathFor reads a path that an app has sent.
+// PathFor validates a path that an app has sent, and checks that the app has a callback URL.
 func PathFor(app apps.App, text string) (Path, error) {
 	path, err := ParsePath(text)
 	if err != nil {
@@ -34,7 +34,7 @@ func PathFor(app apps.App, text string) (Path, error) {
 	return path, nil
 }
 
-// ParsePath gives an error that is a sentence for the app's developer.
+// ParsePath validates a callback path. Its error is a sentence for the app's developer.
 func ParsePath(text string) (Path, error) {
 	path, _, _ := strings.Cut(text, "?")
 	// The receiver, or a proxy before it, may decode the path and then resolve it.
@@ -56,7 +56,7 @@ func ParsePath(text string) (Path, error) {
 	case slices.Contains(strings.Split(decoded, "/"), ".."):
 		rule = "have no .. segment"
 	default:
-		// Given one of these, package url would encode the whole path anew.
+		// If the path held one of these characters, package url would re-encode all of it.
 		escape := strings.NewReplacer(`"`, "%22", "<", "%3C", ">", "%3E", "^", "%5E", "`", "%60", "{", "%7B", "|", "%7C", "}", "%7D")
 		return Path(escape.Replace(path) + text[len(path):]), nil
 	}

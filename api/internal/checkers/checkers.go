@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// heartbeatLife is how lately a checker must have polled.
+	// heartbeatLife is how long a poll counts as a sign that a checker is alive.
 	heartbeatLife = 2 * time.Minute
-	// replayLife is far longer than any checker repeats a report.
+	// replayLife is how long a report is remembered: far longer than any checker retries one.
 	replayLife    = 24 * time.Hour
 	maxAttempts   = 2
 	maxMapEntries = 16
@@ -27,7 +27,7 @@ const (
 // Settings must be the same on every replica, except for Off during a rollout.
 type Settings struct {
 	Off bool
-	// Roles has only those that are on.
+	// Roles holds only the roles that are enabled.
 	Roles              map[jobs.Kind]Role
 	MaxBytes, MaxPages int
 	// SessionLife is how long a session lasts after its last renewal.
@@ -36,18 +36,18 @@ type Settings struct {
 
 // A Role describes the checkers that lease one kind of job.
 type Role struct {
-	// Secrets are all accepted, so that one can replace another.
+	// Secrets are all accepted, so that they can be rotated.
 	Secrets  []string
 	Replicas int
-	// LeaseLife is the bound on the work, and time to report.
+	// LeaseLife covers the time limit of the work, plus time to report.
 	LeaseLife       time.Duration
 	LeasesPerSecond int
 }
 
-// capacity leaves room for a rollout's extra pod, or a lost node's replacement.
+// capacity is the most sessions that the role can have. The extra one is for a rollout's new pod, or a lost node's replacement.
 func (r Role) capacity() int { return r.Replicas + 1 }
 
-// A Service is safe for concurrent use.
+// A Service manages the checkers' sessions and leases. It is safe for concurrent use.
 type Service struct {
 	Settings
 	db      *store.DB
@@ -59,19 +59,19 @@ type Service struct {
 // staff is what one replica keeps for a role.
 type staff struct {
 	describe func(*store.Tx, *jobs.Job) Task
-	// leasing keeps the calls that one announcement wakes from all waiting for the role's row.
+	// leasing serialises lease calls, so that those woken by one announcement do not all wait for the role's row lock.
 	leasing sync.Mutex
 	heardAt atomic.Int64
 }
 
-// New also gives the engine its switch.
+// New returns a Service, and connects the engine to the checking switch.
 func New(engine *jobs.Engine, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, staff: map[jobs.Kind]*staff{}, metrics: newMetrics(settings)}
 	engine.Switch = s.Switch
 	return s
 }
 
-// Employ defines a kind of job that checkers do. describe gives what a checker is told of one.
+// Employ registers a kind of job that checkers do. describe returns what a checker is told about a job.
 func (s *Service) Employ(role jobs.Kind, rules jobs.Rules, describe func(*store.Tx, *jobs.Job) Task) {
 	rules.Lease, rules.Attempts, rules.Switched = s.Roles[role].LeaseLife, maxAttempts, true
 	s.engine.Rules[role], s.staff[role] = &rules, &staff{describe: describe}
@@ -91,16 +91,16 @@ func (s *Service) Routes() []server.Route {
 	}
 }
 
-// Upkeep forgets old reports.
+// Upkeep deletes the receipts of old reports. While checking is off, it only records the switch.
 func (s *Service) Upkeep(ctx context.Context) error {
 	if s.Off {
-		return s.RecordSwitch(ctx) // The last replica that was on may have cleared the mark, and no checker may call.
+		return s.RecordSwitch(ctx) // The last replica that was on may have recorded "on", and no checker may call to correct that.
 	}
 	_, err := s.db.Exec(ctx, "DELETE FROM receipts WHERE taken_at < $1", store.At(s.db.Now()).Add(-replayLife))
 	return err
 }
 
-// The contract has no free text.
+// Every string in the contract must match a pattern: there is no free text.
 var (
 	SHA256Syntax        = regexp.MustCompile(`^[0-9a-f]{64}$`)
 	VersionSyntax       = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z.+~_-]{0,63}$`)

@@ -18,18 +18,20 @@ import (
 const (
 	contractVersion = 1
 	maxLeaseWait    = 25
-	// severalFor is how long a role waits for a second checker to come back. It outlasts the kubelet's longest back-off.
+	// severalFor is how long a role still counts as having several checkers after only one is left. It outlasts the
+	// kubelet's longest back-off.
 	severalFor = 6 * time.Minute
 )
 
 // A Task is the part of a lease that depends on the role.
 type Task struct {
-	// Limits are the server's own where a feature sets none.
+	// Limits default to the server's own if the feature sets none.
 	Limits Limits  `json:"limits"`
 	Size   int     `json:"size,omitempty"`
 	URL    string  `json:"url,omitempty"`
 	Source *Commit `json:"source,omitempty"`
-	// Allow, Disarm and Pictures are an inspect job's. A checker that does not know them refuses more files, and sends no pictures.
+	// Allow, Disarm and Pictures are for inspect jobs. A checker that does not know these fields refuses more files, and
+	// sends no pictures.
 	Allow    []verdict.Exception `json:"allow,omitempty"`
 	Disarm   bool                `json:"disarm,omitempty"`
 	Pictures int                 `json:"pictures,omitempty"`
@@ -102,12 +104,12 @@ func (s *Service) lease(c *server.Call) error {
 		return server.NoContent(c)
 	}
 	c.Job, c.SHA256 = given.JobID, given.SHA256
-	// The checker measures the lease against this, and so needs no right clock.
+	// The checker measures the lease against the Date header, so its own clock need not be right.
 	c.W.Header().Set("Date", s.db.Now().UTC().Format(http.TimeFormat))
 	return server.WriteJSON(c, http.StatusOK, given, nil)
 }
 
-// look gives the session a lease, or nil. It writes nothing while there is no work.
+// look tries once to lease a job to the session, and returns nil if it cannot. It writes nothing while there is no work.
 func (s *Service) look(c *server.Call, first bool) (given *lease, err error) {
 	role, staff := roleOf(c), s.staff[roleOf(c)]
 	staff.leasing.Lock()
@@ -138,9 +140,9 @@ func (s *Service) look(c *server.Call, first bool) (given *lease, err error) {
 	return given, err
 }
 
-// roleRow is the lock for a role's sessions and leases.
+// roleRow is a role's row in the database. Its row lock guards the role's sessions and leases.
 type roleRow struct {
-	// PaidUntil is when, in microseconds, the leases so far are within the rate.
+	// PaidUntil is the time, in Unix microseconds, by which the rate limit will have covered all leases so far.
 	PaidUntil int64
 	SeveralAt store.Time
 }
@@ -162,7 +164,7 @@ func (s *Service) takeJob(tx *store.Tx, role jobs.Kind, holder string) (*jobs.Jo
 	case len(live) > 1:
 		row.SeveralAt = tx.Now
 	}
-	// A retry is likely to end its checker, so it never takes the last of several.
+	// A retried job is likely to make its checker exit, so it never goes to the last of several checkers.
 	staysUp := func(other Session) bool {
 		return other.TokenHash != holder && !other.Leaving &&
 			!slices.ContainsFunc(leased, func(job jobs.Job) bool { return job.Holder == other.TokenHash && job.Attempts > 0 })
@@ -174,7 +176,7 @@ func (s *Service) takeJob(tx *store.Tx, role jobs.Kind, holder string) (*jobs.Jo
 	return job, nil
 }
 
-// spend takes one lease from a budget that holds a second's worth.
+// spend charges one lease to the rate limit, which allows a burst of one second's leases.
 func (r *roleRow) spend(at store.Time, perSecond int) (withinRate bool) {
 	now, second := at.UTC().UnixMicro(), time.Second.Microseconds()
 	if r.PaidUntil > now+time.Minute.Microseconds() { // A clock has gone back.

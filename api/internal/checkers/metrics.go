@@ -48,7 +48,7 @@ func newMetrics(settings Settings) metrics {
 	return m
 }
 
-// Collect gives this replica's counts, and the heartbeats that all replicas share.
+// Collect emits this replica's counters, and the heartbeats that all replicas share.
 func (s *Service) Collect(out chan<- prometheus.Metric) {
 	m, on := s.metrics, 1.0
 	for _, counter := range []*prometheus.CounterVec{m.abnormal, m.leases, m.sessions, m.misuse, m.givenBack} {
@@ -58,7 +58,7 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 		on = 0
 	}
 	out <- server.Gauge("checking_on", "1 if this replica has checking on.", on, nil)
-	for role := range s.Roles { // If the database fails, these are missing, which is better than wrong.
+	for role := range s.Roles { // If the database fails, these gauges are missing, which is better than wrong.
 		if heard, err := store.Ask(context.Background(), s.db, func(tx *store.Tx) store.Time { return lastHeard(tx, role) }); err == nil {
 			out <- server.Gauge("heartbeat_age_seconds", "Time since a checker polled; infinite if none has.", heard.Age(s.db.Now()), prometheus.Labels{"role": string(role)})
 		}

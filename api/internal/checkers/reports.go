@@ -10,11 +10,12 @@ import (
 
 const leaving = "UPDATE sessions SET leaving = TRUE WHERE token_hash = $1"
 
-// ErrStaleLease changes nothing.
+// ErrStaleLease refuses a call whose lease is not current. The call changes nothing.
 var ErrStaleLease = server.NewProblem(http.StatusConflict, "stale_lease", "That is not this session's current lease.")
 
-// Report gives the locked job that a report is about, if that is the session's current lease. It gives
-// no job and no error for a replay, which it knows by the fingerprint. attempt is nil for a kind of report that names none.
+// Report locks and returns the job that a report is about, if leaseID is the session's current lease. For a replayed
+// report, recognised by its fingerprint, it returns no job and no error. attempt is nil for a kind of report that has
+// no attempt number.
 func (s *Service) Report(tx *store.Tx, c *server.Call, leaseID string, attempt *int, fingerprint string) (*jobs.Job, error) {
 	job := s.engine.Lock(tx, c.Job)
 	if job.IsHeld(c.Session.ID, leaseID, tx.Now) && (attempt == nil || *attempt == job.Attempts+1) &&
@@ -27,7 +28,7 @@ func (s *Service) Report(tx *store.Tx, c *server.Call, leaseID string, attempt *
 	return nil, ErrStaleLease
 }
 
-// Abnormal counts an attempt after which the checker exits.
+// Abnormal records an attempt that ended abnormally, after which the checker exits. It also records the strikes.
 func (s *Service) Abnormal(tx *store.Tx, job *jobs.Job, cause jobs.Cause) {
 	tx.Exec(leaving, job.Holder)
 	tx.OnCommit(s.metrics.abnormal.WithLabelValues(string(cause)).Inc)
@@ -35,7 +36,7 @@ func (s *Service) Abnormal(tx *store.Tx, job *jobs.Job, cause jobs.Cause) {
 	s.engine.Blame(tx, job)
 }
 
-// Holding gives the job if that is the session's current lease.
+// Holding returns the call's job, if leaseID is the session's current lease on it.
 func (s *Service) Holding(tx *store.Tx, c *server.Call, leaseID string) (*jobs.Job, error) {
 	if job := store.Value[*jobs.Job](tx, "SELECT * FROM jobs WHERE id = $1", c.Job); job.IsHeld(c.Session.ID, leaseID, tx.Now) {
 		return job, nil
@@ -44,8 +45,9 @@ func (s *Service) Holding(tx *store.Tx, c *server.Call, leaseID string) (*jobs.J
 	return nil, ErrStaleLease
 }
 
-// giveBack ends the lease of a checker whose host cannot do the job. That is no attempt and no strike. Each checker
-// that the role can have may do so once. Beyond that the job may be the cause, or a checker may be lying.
+// giveBack ends the lease of a checker whose host cannot do the job. That counts as no attempt and no strike. A job
+// can be given back as many times as the role can have checkers. Beyond that the job may be the cause, or a checker
+// may be lying.
 func (s *Service) giveBack(c *server.Call) error {
 	var request struct {
 		LeaseID string `json:"leaseId"`

@@ -13,12 +13,12 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// tokenLife is what a checker is told. Its session ends sooner unless it is renewed.
+// tokenLife is the lifetime that a checker is told. Its session ends sooner unless it is renewed.
 const tokenLife = 15 * time.Minute
 
 var errSessionsFull = server.NewProblem(http.StatusTooManyRequests, "session_cap_reached", "This role has as many live sessions as it may.")
 
-// A Session is a row of the table of that name, and the switch's record.
+// A Session is a row of the sessions table, with IsOff joined from the switch's record.
 type Session struct {
 	TokenHash, SecretHash, CheckerID string
 	Role                             jobs.Kind
@@ -33,7 +33,7 @@ type sessionAnswer struct {
 
 func roleOf(c *server.Call) jobs.Kind { return jobs.Kind(c.Session.Role) }
 
-// roleOfSecret takes the hash of a bootstrap secret, and gives "" for one that is not accepted.
+// roleOfSecret returns the role that the hash of a bootstrap secret belongs to, or "" if the secret is not accepted.
 func (s *Service) roleOfSecret(hash string) (found jobs.Kind) {
 	for role, settings := range s.Roles {
 		for _, secret := range settings.Secrets {
@@ -45,12 +45,12 @@ func (s *Service) roleOfSecret(hash string) (found jobs.Kind) {
 	return found
 }
 
-// LiveSessions gives a role's.
+// LiveSessions returns the sessions of a role that have not expired.
 func (s *Service) LiveSessions(tx *store.Tx, role jobs.Kind) []Session {
 	return store.All[Session](tx, "SELECT * FROM sessions WHERE role = $1 AND renewed_at >= $2", role, tx.Now.Add(-s.SessionLife))
 }
 
-// openSession trades a bootstrap secret for a token, in place of the checker's last one.
+// openSession trades a bootstrap secret for a session token. The new session replaces the checker's previous one.
 func (s *Service) openSession(c *server.Call) error {
 	secretHash := store.Digest(c.Bearer())
 	if c.Session.Role = string(s.roleOfSecret(secretHash)); c.Session.Role == "" {
@@ -58,7 +58,7 @@ func (s *Service) openSession(c *server.Call) error {
 	}
 	var request struct {
 		CheckerID string `json:"checkerId"`
-		// Role grants nothing. It shows that a checker was given the wrong secret.
+		// Role grants nothing. It only reveals that a checker was given another role's secret.
 		Role string `json:"role"`
 	}
 	if _, err := server.ReadJSON(c, &request); err != nil {
@@ -89,7 +89,8 @@ func (s *Service) openSession(c *server.Call) error {
 	return server.WriteJSON(c, http.StatusOK, answer, err)
 }
 
-// As admits a live session of those roles, or of any. One that was opened with a secret that is no longer accepted is not live.
+// As returns a step that admits a live session of one of the roles, or of any role if none is given. A session is not
+// live if the secret that opened it is no longer accepted.
 func (s *Service) As(roles ...jobs.Kind) server.Step {
 	return func(c *server.Call) error {
 		own, err := s.findSession(c)
@@ -100,7 +101,7 @@ func (s *Service) As(roles ...jobs.Kind) server.Step {
 			return server.ErrUnauthorized
 		}
 		c.Session.ID, c.Session.Role, c.Session.CheckerID = own.TokenHash, string(own.Role), own.CheckerID
-		if store.At(s.db.Now()).Sub(own.RenewedAt) > s.SessionLife { // It ends for good, even if a clock goes back.
+		if store.At(s.db.Now()).Sub(own.RenewedAt) > s.SessionLife { // Delete the session, so that it stays ended even if a clock goes back.
 			if err := s.endSession(c); err != nil {
 				return err
 			}
@@ -112,7 +113,8 @@ func (s *Service) As(roles ...jobs.Kind) server.Step {
 	}
 }
 
-// findSession reads the switch in the same statement, since this begins every call of a checker.
+// findSession looks up the caller's session. It reads the switch in the same statement, since every call of a checker
+// starts here.
 func (s *Service) findSession(c *server.Call) (own *Session, err error) {
 	if err = s.schemaReady(c.Ctx); err == nil {
 		own, err = store.Ask(c.Ctx, s.db, func(tx *store.Tx) *Session {

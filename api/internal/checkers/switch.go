@@ -8,14 +8,14 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// What keeps a call from being served at all.
+// The problems that keep a call from being served at all.
 var (
 	ErrOff          = server.NewProblem(http.StatusNotFound, "checking_off", "Checks paused: checking is switched off.")
 	ErrSchemaBehind = server.Unavailable("schema_behind", "The database is waiting for a migration.")
 )
 
-// activation is the replicas' one record of the switch. It is why time that
-// passes with checking off costs no proposal anything.
+// activation is the record of the checking switch that all replicas share. Thanks to it, time with checking off counts
+// against no proposal.
 type activation struct {
 	IsOff   bool
 	OnSince store.Time
@@ -25,14 +25,14 @@ func readActivation(tx *store.Tx) activation {
 	return store.Value[activation](tx, "SELECT is_off, on_since FROM activation")
 }
 
-// Switch says whether checking is off, here or by the record, and otherwise since when it is on.
+// Switch reports whether checking is off, on this replica or in the shared record, and otherwise since when it has been on.
 func (s *Service) Switch(tx *store.Tx) (off bool, onSince store.Time) {
 	record := readActivation(tx)
 	return s.Off || record.IsOff, record.OnSince
 }
 
-// RecordSwitch writes this replica's setting to the record, if that says
-// otherwise. It gives [ErrSchemaBehind] until there is a record.
+// RecordSwitch writes this replica's setting to the shared record, if the two differ. It returns [ErrSchemaBehind]
+// until the database is migrated.
 func (s *Service) RecordSwitch(ctx context.Context) error {
 	if err := s.schemaReady(ctx); err != nil {
 		return err
@@ -64,7 +64,8 @@ func (s *Service) WhileOn(*server.Call) error {
 	return nil
 }
 
-// Ready is a step of every call of an app. It holds the call back until there is a schema, and clears an off mark if checking is on.
+// Ready is a step of every call of an app. It refuses the call until the database is migrated, and records "on" if
+// this replica has checking on.
 func (s *Service) Ready(c *server.Call) error {
 	if s.Off {
 		return s.schemaReady(c.Ctx)
@@ -72,11 +73,12 @@ func (s *Service) Ready(c *server.Call) error {
 	return s.RecordSwitch(c.Ctx)
 }
 
-// recordAndRefuseIfOff is for checkers: a refused call shows that one was kept from working.
+// recordAndRefuseIfOff records the switch, and refuses a checker's call while checking is off. The record then shows
+// that a checker was kept from working.
 func (s *Service) recordAndRefuseIfOff(c *server.Call) error {
 	err := s.RecordSwitch(c.Ctx)
 	if s.Off {
-		return ErrOff // Upkeep writes the mark again if that failed.
+		return ErrOff // If the write failed, Upkeep repeats it.
 	}
 	return err
 }

@@ -27,7 +27,7 @@ const (
 // An Address is host:port, or the absolute path of a Unix socket.
 type Address string
 
-// A Version is clamd's, and its daily signatures'. Without those, Date is zero.
+// A Version holds the versions of clamd and of its daily signatures. Date is zero if clamd has no daily signatures.
 type Version struct {
 	Engine     string
 	Signatures int64
@@ -36,7 +36,7 @@ type Version struct {
 
 var versionSyntax = regexp.MustCompile(`^(ClamAV [0-9][0-9A-Za-z.+-]{0,31})(?:/([0-9]{1,10})/(.*))?$`)
 
-// Version asks for the versions. clamd must run in UTC, since it gives no zone.
+// Version asks clamd for its versions. clamd must run in UTC, since its date has no time zone.
 func (a Address) Version(ctx context.Context) (Version, error) {
 	reply, err := a.exchange(ctx, "VERSION", nil)
 	if err != nil {
@@ -87,8 +87,8 @@ func (a Address) Reload(ctx context.Context) error {
 	return err
 }
 
-// Shutdown asks clamd to exit, and fails only if it could not be asked. clamd
-// closes its port without a word, but exits only when its scans have ended.
+// Shutdown asks clamd to exit, and fails only if the command could not be sent. clamd closes its port without
+// replying, but exits only when its scans have ended.
 func (a Address) Shutdown(ctx context.Context) error {
 	if _, err := a.exchange(ctx, "SHUTDOWN", nil); !errors.Is(err, ErrFault) {
 		return err
@@ -96,8 +96,8 @@ func (a Address) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-// exchange is bounded by the deadline of ctx. It is never cancelled earlier, so
-// no client that hangs up can look like a fault.
+// exchange sends one command and reads the reply. It obeys the deadline of ctx but not its cancellation, so that a
+// client that hangs up cannot look like a fault of clamd.
 func (a Address) exchange(ctx context.Context, command string, content io.Reader) (string, error) {
 	network := "tcp"
 	if strings.HasPrefix(string(a), "/") {
@@ -135,7 +135,7 @@ func (a Address) exchange(ctx context.Context, command string, content io.Reader
 
 var errUnreadable = errors.New("the content cannot be read")
 
-// stream writes chunks, each after its length, and ends with an empty one only if all were read.
+// stream writes content as length-prefixed chunks. It sends the empty final chunk only if all of content was read.
 func stream(to io.Writer, content io.Reader) error {
 	chunk := make([]byte, 4+chunkSize)
 	for size := -1; size != 0; {

@@ -10,7 +10,7 @@ import (
 	cdx "github.com/CycloneDX/cyclonedx-go"
 )
 
-// WriteCycloneDX writes version 1.6, and the same bytes each time.
+// WriteCycloneDX writes the snapshot as CycloneDX 1.6. The same snapshot always yields the same bytes.
 func (s Snapshot) WriteCycloneDX(to io.Writer) error {
 	_, revision, _ := strings.Cut(s.Source, "@")
 	properties := []cdx.Property{
@@ -32,7 +32,7 @@ func (s Snapshot) WriteCycloneDX(to io.Writer) error {
 	}
 
 	bom := cdx.NewBOM()
-	// The id has a UUID's length; two of its digits must give that of version 8, which is free in form.
+	// The id is as long as a UUID. Two of its digits are replaced to mark it as version 8, whose other bits are free.
 	bom.SerialNumber = fmt.Sprintf("urn:uuid:%s-%s-8%s-8%s-%s", s.ID[:8], s.ID[8:12], s.ID[13:16], s.ID[17:20], s.ID[20:])
 	bom.Components = &components
 	bom.Metadata = &cdx.Metadata{

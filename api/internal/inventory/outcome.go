@@ -23,7 +23,7 @@ func (o Outcome) HasSnapshot() bool { return o == Ingested || o == NoManifest ||
 // A Code says why an outcome is not [Ingested].
 type Code string
 
-// The codes that the API gives of itself.
+// The codes that the API assigns itself, as opposed to those that a worker reports.
 const (
 	NoReference        Code = "no_reference"
 	MalformedReference Code = "malformed_reference"
@@ -31,7 +31,7 @@ const (
 	NothingFound       Code = "no_manifest"
 	BrokenManifest     Code = "broken_manifest"
 	LeaseExpired       Code = "lease_expired"
-	// WorkerFailed also stands for any word of a worker's that is not known.
+	// WorkerFailed also stands for any unknown code that a worker reports.
 	WorkerFailed Code = "worker_failed"
 )
 
@@ -49,7 +49,7 @@ var ownEndings = map[Code]ending{
 	LeaseExpired:   {Rejected, "Two attempts did not finish."},
 }
 
-// orderlyEndings are a worker's, and final at once.
+// orderlyEndings are reported by a worker, and are not retried.
 var orderlyEndings = map[Code]ending{
 	"not_found":    {Unavailable, "The repository or the commit is missing, or private."},
 	"forge_failed": {Unavailable, "The forge failed, or gave no whole answer."},
@@ -85,13 +85,14 @@ var abnormalEndings = map[Code]ending{
 
 func (c Code) ending() ending { return cmp.Or(ownEndings[c], orderlyEndings[c], abnormalEndings[c]) }
 
-// Outcome is the one that the code ends in.
+// Outcome returns the outcome that the code leads to.
 func (c Code) Outcome() Outcome { return c.ending().outcome }
 
-// Message gives the words for a person. None of them comes from a worker.
+// Message returns the sentence that explains a code to a person. No text in it comes from a worker.
 func Message(code Code) string { return code.ending().message }
 
-// Judge gives the code of a worker's report, which is "" only if there are manifests and none is broken.
+// Judge returns the code for a worker's report, and whether the attempt was abnormal. The code is "" only if there are
+// manifests and none is broken.
 func Judge(failure Code, manifests []Manifest) (code Code, abnormal bool) {
 	_, orderly := orderlyEndings[failure]
 	_, known := abnormalEndings[failure]

@@ -1,4 +1,4 @@
-// Package inventory holds the words of source scans: references, outcomes and snapshots.
+// Package inventory defines the types of source scans: references, outcomes and snapshots.
 // It reads no clock and no database; package sources has the rules for the jobs.
 package inventory
 
@@ -37,7 +37,7 @@ type Fault struct {
 	Sentence string
 }
 
-// ParseReference takes the value of source_ref, which may be missing.
+// ParseReference validates the value of source_ref, which may be missing.
 func ParseReference(raw json.RawMessage, organisation, slug string) (Reference, *Fault) {
 	var r Reference
 	if len(raw) == 0 || string(raw) == "null" {
@@ -67,12 +67,12 @@ func ParseReference(raw json.RawMessage, organisation, slug string) (Reference, 
 	return Reference{}, &Fault{MalformedReference, "source_ref" + rule + "."}
 }
 
-// Canonical gives one text for a source_ref, valid or not, however it is spaced, escaped and ordered.
+// Canonical returns the same text for a source_ref, valid or not, however it is spaced, escaped and ordered.
 func Canonical(raw json.RawMessage) string {
 	var fields map[string]string
 	if len(raw) > 0 && json.Unmarshal(raw, &fields) != nil {
 		return string(raw)
 	}
-	text, _ := json.Marshal(fields) // Strings always can be.
+	text, _ := json.Marshal(fields) // Encoding strings cannot fail.
 	return string(text)
 }

@@ -36,7 +36,7 @@ type Provenance struct {
 	PackageCount   int               `json:"package_count"`
 }
 
-// Contents are untrusted text, all of them.
+// Contents are the manifests and packages of a snapshot. All their text is untrusted.
 type Contents struct {
 	Manifests List[Manifest] `json:"manifests"`
 	Packages  List[Package]  `json:"packages"`
@@ -48,7 +48,7 @@ type Status string
 // The statuses.
 const (
 	Parsed Status = "parsed"
-	// Partial is for one that is known to name more than is listed.
+	// Partial marks a manifest that is known to name more packages than are listed.
 	Partial Status = "partial"
 	Broken  Status = "broken"
 )
@@ -78,7 +78,7 @@ const (
 	maxPathBytes = 3 * maxTextBytes
 )
 
-// A List stops being read at its limit, since a few bytes of JSON can make a large entry.
+// A List is a JSON array whose decoding stops at a limit, since a few bytes of JSON can make a large entry in memory.
 type List[Entry Manifest | Package] []Entry
 
 // UnmarshalJSON reads one entry at a time.
@@ -122,7 +122,7 @@ func (c Contents) Fault() string {
 	return ""
 }
 
-// Tidy makes an unknown status broken, and a missing list empty.
+// Tidy returns a copy in which each unknown status is [Broken], and each missing list is empty.
 func (c Contents) Tidy() Contents {
 	c = Contents{append(List[Manifest]{}, c.Manifests...), append(List[Package]{}, c.Packages...)}
 	for i, m := range c.Manifests {

@@ -32,7 +32,7 @@ const (
 	Erase    Kind = "erase"
 )
 
-// A Cause says why a job was given up. The code with which an attempt failed is one too.
+// A Cause says why a job was given up. The failure code of an attempt is also a Cause.
 type Cause string
 
 // The engine's own causes.
@@ -44,7 +44,7 @@ const (
 	BytesBarred  Cause = "bytes_barred"
 )
 
-// Rules are those of one kind.
+// Rules say how the jobs of one kind are leased, retried and done.
 type Rules struct {
 	// Lease is how long a checker has for a job. It is 0 while the role is off, and for the API's own kinds.
 	Lease time.Duration
@@ -57,32 +57,33 @@ type Rules struct {
 	// GiveUp records the end of a job that the engine has removed.
 	GiveUp func(*store.Tx, *Job, Cause)
 
-	// Work does a job of the API's own, and ends with [Engine.Settle]. If it fails, the lease runs out.
+	// Work does a job of the API's own, and must finish by calling [Engine.Settle]. If Work fails, the lease expires.
 	Work    func(context.Context, *Job) error
 	Workers int
-	// Lanes are the apps that each have that many workers, so that a slow one delays no other. If it is nil, all share them.
+	// Lanes are the apps that each get their own Workers, so that a slow app delays no other. If Lanes is nil, all apps
+	// share the workers.
 	Lanes []string
 	// Open, if it is set, says whether an app's jobs can be done now.
 	Open func(ctx context.Context, app string) (bool, error)
 }
 
-// A Job is a row of the table of that name.
+// A Job is a row of the jobs table.
 type Job struct {
 	ID   string
 	Kind Kind
 	App  string
-	// An abnormal end is held against Sender and SHA256. Either can be empty.
+	// Sender and SHA256 get the strikes if the job ends abnormally. Either can be empty.
 	Sender, SHA256 string
 
 	CreatedAt, OfferedAt, DueAt, ExpiresAt, LeasedAt store.Time
 	Turn                                             int64
-	// Attempts counts those that have failed.
+	// Attempts counts the failed attempts, and GiveBacks the times that a checker returned the job undone.
 	Attempts, GiveBacks int
 	Blamed              bool
 	LeaseID, Holder     string
 }
 
-// An Engine is safe for concurrent use once all kinds are defined.
+// An Engine queues and runs jobs. It is safe for concurrent use once all kinds are registered.
 type Engine struct {
 	DB  *store.DB
 	Log *slog.Logger
@@ -93,7 +94,7 @@ type Engine struct {
 
 const never store.Time = math.MaxInt64
 
-// Topic is announced when a job may have become ready to take.
+// Topic returns the topic that is announced when a job of that kind and app may have become ready to take.
 func (e *Engine) Topic(kind Kind, app string) store.Topic {
 	if e.Rules[kind].Lanes == nil {
 		app = ""
@@ -101,7 +102,7 @@ func (e *Engine) Topic(kind Kind, app string) store.Topic {
 	return store.Topic("jobs " + string(kind) + " " + app)
 }
 
-// queue puts the job behind all that are due by then.
+// queue makes the job due after delay, behind all the jobs that are due by then.
 func (e *Engine) queue(tx *store.Tx, job *Job, delay time.Duration) {
 	job.DueAt, job.Turn, job.LeaseID, job.Holder, job.ExpiresAt = tx.Now.Add(delay), time.Now().UnixNano(), "", "", never
 	if patience := e.Rules[job.Kind].Patience; patience > 0 {
@@ -113,7 +114,7 @@ func (job *Job) lease(now store.Time, holder string, life time.Duration) {
 	job.LeaseID, job.Holder, job.LeasedAt, job.ExpiresAt = rand.Text(), holder, now, now.Add(life)
 }
 
-// Add queues a job, unless there is one with its id.
+// Add queues a job, unless a job with the same id exists.
 func (e *Engine) Add(tx *store.Tx, job *Job, delay time.Duration) {
 	job.CreatedAt, job.OfferedAt = tx.Now, tx.Now
 	e.queue(tx, job, delay)
@@ -122,7 +123,7 @@ func (e *Engine) Add(tx *store.Tx, job *Job, delay time.Duration) {
 	}
 }
 
-// Begin adds a job, or changes the kind of one, that the caller will at once do itself with [Engine.Do].
+// Begin adds a job, or changes an existing job's kind, and leases it to this replica. The caller then runs it with [Engine.Do].
 func (e *Engine) Begin(tx *store.Tx, job *Job, kind Kind) {
 	isNew := job.Kind == ""
 	job.Kind, job.Attempts, job.CreatedAt, job.OfferedAt = kind, 0, cmp.Or(job.CreatedAt, tx.Now), tx.Now
@@ -146,12 +147,12 @@ func (e *Engine) save(tx *store.Tx, j *Job) {
 		j.ID, j.Kind, j.SHA256, j.OfferedAt, j.DueAt, j.Turn, j.ExpiresAt, j.Attempts, j.GiveBacks, j.LeaseID, j.Holder, j.LeasedAt)
 }
 
-// Lock gives the job, or nil.
+// Lock takes the row lock of a job and returns the job, or nil if there is none.
 func (e *Engine) Lock(tx *store.Tx, id string) *Job {
 	return store.Value[*Job](tx, "SELECT * FROM jobs WHERE id = $1 FOR UPDATE", id)
 }
 
-// Postpone ends the job's lease at no cost to it.
+// Postpone ends the job's lease and queues the job again, without counting an attempt.
 func (e *Engine) Postpone(tx *store.Tx, job *Job, delay time.Duration) {
 	e.queue(tx, job, delay)
 	if e.save(tx, job); delay == 0 {
@@ -159,7 +160,7 @@ func (e *Engine) Postpone(tx *store.Tx, job *Job, delay time.Duration) {
 	}
 }
 
-// Offer queues the job anew, as that kind.
+// Offer queues the job afresh as a job of the given kind.
 func (e *Engine) Offer(tx *store.Tx, job *Job, kind Kind) {
 	if job.OfferedAt = tx.Now; kind != job.Kind {
 		job.Kind, job.Attempts = kind, 0
@@ -167,7 +168,7 @@ func (e *Engine) Offer(tx *store.Tx, job *Job, kind Kind) {
 	e.Postpone(tx, job, 0)
 }
 
-// Fail counts an attempt. It queues the job again, or gives it up for that cause.
+// Fail counts a failed attempt. It queues the job again, or gives it up with cause if no attempt is left.
 func (e *Engine) Fail(tx *store.Tx, job *Job, cause Cause, delay time.Duration) (again bool) {
 	if job.Attempts++; job.Attempts >= e.Rules[job.Kind].Attempts {
 		e.GiveUp(tx, job, cause)
@@ -187,6 +188,6 @@ func (e *Engine) GiveUp(tx *store.Tx, job *Job, cause Cause) {
 // Remove ends a job.
 func (e *Engine) Remove(tx *store.Tx, job *Job) {
 	if tx.Exec("DELETE FROM jobs WHERE id = $1", job.ID); job.Holder != "" {
-		tx.Announce(e.Topic(job.Kind, job.App)) // Another may have been waiting for this lease to end.
+		tx.Announce(e.Topic(job.Kind, job.App)) // Another job may have been waiting for this lease to end.
 	}
 }

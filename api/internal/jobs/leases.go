@@ -8,8 +8,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// Lease gives a checker the job that has waited the longest, or nil. It passes over a job whose
-// sender has one leased, and over retries unless it may take one. The caller locks out the role's other leases.
+// Lease leases the job that has waited the longest to a checker, or returns nil. It skips a job whose sender already
+// has a job leased, and skips retries unless mayRetry is set. The caller must hold the role's lock.
 func (e *Engine) Lease(tx *store.Tx, role Kind, holder string, mayRetry bool) *Job {
 	job := store.Value[*Job](tx, `SELECT * FROM jobs waiting WHERE kind = $1 AND lease_id = '' AND (attempts = 0 OR $2) AND (app, sender) NOT IN
 			(SELECT app, sender FROM jobs WHERE kind = $1 AND lease_id <> '' AND sender <> '')
@@ -26,7 +26,7 @@ func (e *Engine) Leased(tx *store.Tx, kind Kind) []Job {
 	return store.All[Job](tx, "SELECT * FROM jobs WHERE kind = $1 AND lease_id <> ''", kind)
 }
 
-// IsHeld reports whether there is a job, and that is the holder's current lease on it.
+// IsHeld reports whether the job is not nil, and leaseID is the holder's unexpired lease on it.
 func (job *Job) IsHeld(holder, leaseID string, now store.Time) bool {
 	return job != nil && leaseID != "" && job.LeaseID == leaseID && job.Holder == holder && now < job.ExpiresAt
 }
@@ -65,7 +65,7 @@ func (e *Engine) expire(tx *store.Tx, job *Job, onSince store.Time) {
 		e.save(tx, job)
 		tx.Announce(e.Topic(job.Kind, job.App))
 	case !e.Fail(tx, job, LeaseExpired, 0):
-		e.Blame(tx, job) // Once may be a lost node. Twice, the file may have killed its checkers.
+		e.Blame(tx, job) // One expiry may be a lost node. After two, the file may have killed its checkers.
 	}
 }
 
@@ -77,7 +77,7 @@ type Tally struct {
 	Oldest          store.Time
 }
 
-// Count also counts one sender's jobs apart.
+// Count tallies the jobs of the given kinds by app and kind. OfSender counts only the sender's jobs.
 func (e *Engine) Count(tx *store.Tx, sender string, kinds ...Kind) []Tally {
 	var names []string
 	for _, kind := range kinds {
@@ -95,7 +95,7 @@ func (e *Engine) Queued(tx *store.Tx, kind Kind, app string) int {
 // An Outlook says whether it is worth taking the locks for a lease.
 type Outlook struct{ Waiting, Holding, Overdue bool }
 
-// Outlook applies expiry first, if there is any to apply.
+// Outlook returns the state of a role's queue as holder sees it. It first expires any overdue jobs.
 func (e *Engine) Outlook(ctx context.Context, role Kind, holder string) (Outlook, error) {
 	ask := func(tx *store.Tx) Outlook {
 		return store.Value[Outlook](tx, `SELECT COUNT(*) FILTER (WHERE lease_id = '') > 0 AS waiting, COUNT(*) FILTER (WHERE holder = $2) > 0 AS holding,

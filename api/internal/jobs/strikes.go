@@ -7,8 +7,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
-// An Offender is a kind of thing that abnormal ends are held against. A strike bars one
-// for FirstBar, and another strike within Memory for SecondBar.
+// An Offender is a kind of thing that gets a strike when a job ends abnormally. The first strike bars it for FirstBar,
+// and another strike within Memory bars it for SecondBar.
 type Offender struct {
 	Name                        string
 	Memory, FirstBar, SecondBar time.Duration
@@ -20,13 +20,13 @@ var (
 	Bytes  = Offender{Name: "bytes", Memory: 24 * time.Hour, SecondBar: 24 * time.Hour}
 )
 
-// Blame is for a job that cost a restart, of a checker or of clamd. Otherwise one sender or
-// one file could stall everybody's checks. It gives up the queued jobs of whoever it bars.
+// Blame records strikes against the sender and the bytes of a job that cost a restart of a checker or of clamd.
+// Otherwise one sender or one file could stall everybody's checks. It gives up the queued jobs of whoever it bars.
 func (e *Engine) Blame(tx *store.Tx, job *Job) {
 	if job.Sender == "" {
 		return
 	}
-	// A job counts against its sender once, however many of its attempts end so.
+	// A job counts against its sender once, however many of its attempts end abnormally.
 	senderBarred := !job.Blamed && Sender.Strike(tx, job.App, job.Sender)
 	bytesBarred := job.SHA256 != "" && Bytes.Strike(tx, job.App, job.SHA256) // A link may have no bytes yet.
 	tx.Exec("UPDATE jobs SET blamed = TRUE WHERE id = $1", job.ID)
@@ -40,11 +40,11 @@ func (e *Engine) Blame(tx *store.Tx, job *Job) {
 	}
 }
 
-// Strike counts one. It does not lengthen a bar that is still running.
+// Strike records a strike against name, and reports whether name is now barred. It does not lengthen a running bar.
 func (o Offender) Strike(tx *store.Tx, app, name string) (barred bool) {
 	until := func(bar time.Duration) store.Time {
 		if bar == 0 {
-			return 0 // Not now, which another replica's clock may not have reached.
+			return 0 // Not tx.Now, which may still be in the future by another replica's clock.
 		}
 		return tx.Now.Add(bar)
 	}
@@ -54,14 +54,14 @@ func (o Offender) Strike(tx *store.Tx, app, name string) (barred bool) {
 		RETURNING barred_until`, app, o.Name, store.Digest(name), tx.Now.Add(o.Memory), until(o.FirstBar), until(o.SecondBar), tx.Now)
 }
 
-// Record gives what is left of a bar, or 0, and reports whether a strike still counts.
+// Record returns how much longer name is barred, or 0, and whether it has a strike that still counts.
 func (o Offender) Record(tx *store.Tx, app, name string) (barredFor time.Duration, suspect bool) {
 	until, suspect := store.One[store.Time](tx, "SELECT barred_until FROM strikes WHERE app = $1 AND kind = $2 AND name = $3 AND counts_until > $4",
 		app, o.Name, store.Digest(name), tx.Now)
 	return max(until, tx.Now).Sub(tx.Now), suspect
 }
 
-// ForgetStrikes deletes those that no longer count.
+// ForgetStrikes deletes the strikes that no longer count.
 func (e *Engine) ForgetStrikes(ctx context.Context) error {
 	_, err := e.DB.Exec(ctx, "DELETE FROM strikes WHERE counts_until < $1", store.At(e.DB.Now()))
 	return err

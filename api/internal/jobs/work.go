@@ -12,7 +12,7 @@ const (
 	// OwnLease is how long a job stays with a replica that has stopped renewing its lease.
 	OwnLease   = 10 * time.Second
 	renewEvery = 3 * time.Second
-	// longestRest bounds the cost of an announcement that was lost.
+	// longestRest is the longest that an idle worker sleeps, and so the most delay that a lost announcement can cause.
 	longestRest = time.Second
 )
 
@@ -50,7 +50,8 @@ func (e *Engine) work(ctx context.Context, kind Kind, app string) {
 	}
 }
 
-// Next does the job that has been due the longest, of one app or of any. If none is due, it says how long to rest.
+// Next does the job that has been due the longest, of one app or, if app is "", of any. If no job is due, it returns
+// how long to sleep.
 func (e *Engine) Next(ctx context.Context, kind Kind, app string) (rest time.Duration, err error) {
 	if current, err := e.DB.Current(ctx); !current {
 		return longestRest, err

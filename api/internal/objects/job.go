@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// maxAttempts comes to about an hour.
+	// maxAttempts, with the waits between them, take about an hour.
 	maxAttempts = 20
 	longestWait = 5 * time.Minute
-	// settleTime is a fraction of the second in which an object is unsettled.
+	// settleTime is how soon an unsettled object is tried again. An object stays unsettled for up to a second.
 	settleTime = 250 * time.Millisecond
 
 	resultLife = 7 * 24 * time.Hour
-	// deniedLife is short, since permissions change while the bytes do not.
+	// deniedLife is how long a denied result is kept. It is short, since permissions can change while the bytes do not.
 	deniedLife = time.Minute
 )
 
@@ -27,9 +27,9 @@ const (
 type job struct {
 	*jobs.Job `db:"-"`
 	ObjectKey bucket.Key
-	// Requests counts those that had come when the job began, and which it answers.
+	// Requests is how many requests had arrived when the job began. The job answers only those.
 	Requests int64
-	// scanned is the identity of the bytes that it has read.
+	// scanned is the identity of the bytes that the job has read.
 	scanned string
 }
 

@@ -20,7 +20,7 @@ import (
 
 const (
 	workersPerApp = 2
-	// turns leaves half of the scanner's to proposals, whatever the backlog.
+	// turns is how many objects are scanned at once. It leaves half of the scanner's turns to proposals, whatever the backlog.
 	turns = scanner.Turns / 2
 )
 
@@ -33,7 +33,7 @@ type Settings struct {
 	RequestsPerMinute int
 }
 
-// A Service is safe for concurrent use.
+// A Service answers requests about stored objects. It is safe for concurrent use.
 type Service struct {
 	Settings
 	db      *store.DB
@@ -47,7 +47,7 @@ type Service struct {
 	ended   *prometheus.CounterVec
 }
 
-// New defines the job that scans an object. While scans are off, what is queued stays queued.
+// New returns a Service, and registers the job that scans an object. While scans are off, queued jobs stay queued.
 func New(engine *jobs.Engine, spool blobs.Spool, scanner *scanner.Scanner, outbox *callbacks.Outbox, all []apps.App, settings Settings) (*Service, error) {
 	s := &Service{
 		Settings: settings, db: engine.DB, engine: engine, spool: spool, scanner: scanner, outbox: outbox, turns: semaphore.NewWeighted(turns),
@@ -70,7 +70,7 @@ func New(engine *jobs.Engine, spool blobs.Spool, scanner *scanner.Scanner, outbo
 	return s, nil
 }
 
-// obstacle gives what in the configuration keeps the app's objects from being scanned, or "".
+// obstacle returns the reason why the configuration keeps the app's objects from being scanned, or "".
 func (s *Service) obstacle(app string) Reason {
 	switch storage := s.apps[app].Storage; {
 	case storage == nil:
@@ -93,7 +93,7 @@ func (s *Service) Purge(ctx context.Context) error {
 	return err
 }
 
-// Collect gives this replica's counts, and the backlog that all replicas share.
+// Collect emits this replica's counters, and the backlog that all replicas share.
 func (s *Service) Collect(out chan<- prometheus.Metric) {
 	s.ended.Collect(out)
 	count := func(tx *store.Tx) int { return store.Value[int](tx, "SELECT COUNT(*) FROM object_requests") }

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// maxQueued is for one app's objects and callbacks: 14 hours of requests at the default rate.
+	// maxQueued limits one app's queued objects and callbacks together. It is 14 hours of requests at the default rate.
 	maxQueued = 100_000
 	// maxPaths is how many callbacks can wait for one key.
 	maxPaths = 100
-	// lookTime bounds each call to a store but the download.
+	// lookTime is the timeout of each call to an app's storage, except for the download.
 	lookTime = 10 * time.Second
-	// lookAgain is how soon a held call notices what no scan announces, such as a deletion.
+	// lookAgain is how often a waiting call polls, to notice a change that no scan announces, such as a deletion.
 	lookAgain = 5 * time.Second
 )
 
@@ -32,7 +32,8 @@ var (
 	errStoreUnreachable = server.NewProblem(http.StatusServiceUnavailable, "store_unreachable", "The app's store gave no answer. The cause is in the server's log.")
 )
 
-// spend counts a request, or refuses one too many. The count is in the database, since the limit is the app's and not a replica's.
+// spend counts a request against the app's rate limit, or refuses it. The count is in the database, so that the limit
+// holds across replicas.
 func (s *Service) spend(ctx context.Context, app string) error {
 	type window struct {
 		WindowEnds store.Time
@@ -41,14 +42,14 @@ func (s *Service) spend(ctx context.Context, app string) error {
 	var current window
 	read := func(tx *store.Tx) error {
 		current = store.Value[window](tx, "SELECT window_ends, requests FROM object_apps WHERE app = $1", app)
-		if left := current.WindowEnds.Sub(tx.Now); left <= 0 || left > 2*time.Minute { // The second is a clock that has gone back.
+		if left := current.WindowEnds.Sub(tx.Now); left <= 0 || left > 2*time.Minute { // The second case is a clock that has gone back.
 			current = window{WindowEnds: tx.Now.Add(time.Minute)}
 		} else if current.Requests >= s.RequestsPerMinute {
 			return errRateLimited.After(left)
 		}
 		return nil
 	}
-	// A flood of refused requests must take no lock from anybody else.
+	// Check without the lock first, so that a flood of refused requests holds up nobody else.
 	if err := s.db.Read(ctx, read); err != nil {
 		return err
 	}
@@ -72,8 +73,7 @@ func (s *Service) request(ctx context.Context, app string, key bucket.Key, path 
 	return s.waiting(ctx), err
 }
 
-// status gives what is known of the object that is at the key now. If nothing is, it
-// queues the scan and waits for it.
+// status returns what is known of the object that is at the key now. If nothing is known, it queues a scan and waits for it.
 func (s *Service) status(ctx context.Context, app string, key bucket.Key, wait time.Duration) (status Status, err error) {
 	if reason := s.obstacle(app); reason != "" {
 		return unavailable(reason), nil
@@ -95,7 +95,7 @@ func (s *Service) waiting(ctx context.Context) Status {
 	return Status{State: Pending}
 }
 
-// enqueue adds to the key's count of requests, which a mere question does not.
+// enqueue queues the key's scan, and adds requests to its count of requests. A status query adds 0.
 func (s *Service) enqueue(ctx context.Context, app string, key bucket.Key, requests int, path callbacks.Path) error {
 	id := idOf(app, key)
 	return s.db.Update(ctx, func(tx *store.Tx) error {
@@ -116,7 +116,7 @@ func (s *Service) enqueue(ctx context.Context, app string, key bucket.Key, reque
 
 func idOf(app string, key bucket.Key) string { return store.Digest(app, string(key)) }
 
-// known looks at the object, its tags and the database, and changes nothing.
+// known returns the status that the object's tags or the database already hold. It changes nothing.
 func (s *Service) known(ctx context.Context, app string, key bucket.Key, hashed int64) (bucket.Object, Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookTime)
 	defer cancel()
@@ -159,7 +159,7 @@ func (s *Service) known(ctx context.Context, app string, key bucket.Key, hashed 
 
 var errRateLimited = server.NewProblem(http.StatusTooManyRequests, "rate_limited", "This app has used up this minute's requests for objects.")
 
-// Routes takes the step that holds a call back until the database is ready.
+// Routes returns the calls for apps. ready is the step that refuses a call until the database is ready.
 func (s *Service) Routes(ready server.Step) []server.Route {
 	const path = " /api/cli/apps/{account}/{app}/store/scan/object"
 	return []server.Route{
@@ -168,7 +168,7 @@ func (s *Service) Routes(ready server.Step) []server.Route {
 	}
 }
 
-// ownApp admits the app that the path names, within its rate.
+// ownApp admits a call only if the path names the caller's own app, and the app is within its rate limit.
 func (s *Service) ownApp(c *server.Call) error {
 	if account, name := apps.Split(c.App); account != c.R.PathValue("account") || name != c.R.PathValue("app") {
 		return server.ErrForbidden
@@ -183,7 +183,7 @@ func (s *Service) requestScan(c *server.Call) error {
 	}
 	if body, err := server.ReadJSON(c, &request); err != nil {
 		return err
-	} else if !utf8.Valid(body) { // The decoder would make another key of it.
+	} else if !utf8.Valid(body) { // The JSON decoder would silently turn it into a different key.
 		return server.Invalid("The body is not UTF-8.")
 	}
 	key, err := bucket.ParseKey(request.Key)

@@ -16,19 +16,20 @@ import (
 
 const (
 	downloadTime = 2 * time.Minute
-	// tagAttempts is how often a store may fault on a tag before the verdict goes to the database.
+	// tagAttempts is how often writing a tag may fail before the verdict is kept in the database instead.
 	tagAttempts = 3
 	// maxHashedBytes lets the callback for a skipped file in a directory have an ETag.
 	maxHashedBytes = 256 << 20
 )
 
-// Neither is a failure of the job.
+// These errors postpone a job, and do not count as a failed attempt.
 var (
 	errUnsettled = errors.New("the object was written this very second")
 	errNoScan    = errors.New("the scanner gave no answer")
 )
 
-// judge gives a state other than Pending for bytes that were at the key after the job began.
+// judge scans and tags the object as needed. It returns a state other than Pending, for bytes that were at the key
+// after the job began.
 func (s *Service) judge(ctx context.Context, j *job) (Status, error) {
 	if reason := s.obstacle(j.App); reason != "" { // The configuration has changed.
 		return unavailable(reason), nil
@@ -60,7 +61,7 @@ func (s *Service) judge(ctx context.Context, j *job) (Status, error) {
 	return status, nil
 }
 
-// scan spools the object first, so that a slow store never looks like a fault of clamd.
+// scan sends an object to clamd. It spools the object first, so that slow storage never looks like a fault of clamd.
 func (s *Service) scan(ctx context.Context, j *job, object bucket.Object) (Status, error) {
 	status := Status{ETag: object.ETag}
 	file, err := s.spool.Create()
@@ -85,7 +86,7 @@ func (s *Service) scan(ctx context.Context, j *job, object bucket.Object) (Statu
 	if status.State = Failed; bar > 0 || err != nil {
 		return status, err
 	}
-	// A suspect runs alone, so that no other object shares its blame a second time.
+	// A suspect is scanned alone, so that no other object is blamed if it stalls clamd a second time.
 	weight := int64(1)
 	if suspect {
 		weight = turns
@@ -118,12 +119,12 @@ func (s *Service) scan(ctx context.Context, j *job, object bucket.Object) (Statu
 
 // A stalled clamd stops proposals too, so an app's objects must not stall it again and again.
 var (
-	// Being with clamd in one stall may be chance.
+	// The first strike bars nothing, since an object may be in clamd during a stall by chance.
 	stallingBytes = jobs.Offender{Name: "object", Memory: 24 * time.Hour, SecondBar: 24 * time.Hour}
 	stallingApp   = jobs.Offender{Name: "objects of", Memory: 25 * time.Minute, FirstBar: time.Minute, SecondBar: 10 * time.Minute}
 )
 
-// blame counts a stall against the bytes, and pauses the app's lane. Two copies in one stall count once.
+// blame records a strike against the bytes, and pauses the app's lane. Two copies of the same bytes in one stall count once.
 func (s *Service) blame(ctx context.Context, j *job, sha256 string, wasSuspect bool) error {
 	s.engine.Log.Warn("clamd stalled with an object: the app's objects are paused", "app", j.App, "job", j.ID)
 	return s.db.Update(ctx, func(tx *store.Tx) error {
@@ -135,7 +136,7 @@ func (s *Service) blame(ctx context.Context, j *job, sha256 string, wasSuspect b
 	})
 }
 
-// laneIsOpen keeps a backlog from being downloaded for a scanner that cannot take it.
+// laneIsOpen reports whether the app is not paused and the scanner is ready, so that no backlog is downloaded in vain.
 func (s *Service) laneIsOpen(ctx context.Context, app string) (bool, error) {
 	pause, err := store.Ask(ctx, s.db, func(tx *store.Tx) time.Duration { pause, _ := stallingApp.Record(tx, app, app); return pause })
 	return err == nil && pause == 0 && s.scanner.ReadyForArchives(ctx) == nil, err

@@ -9,7 +9,7 @@ const (
 	Infected State = "infected"
 	// Skipped is for an object that is too large, or of which clamd could not open a part.
 	Skipped State = "skipped"
-	// Failed says that clamd read it, and reached no verdict.
+	// Failed says that clamd read the object, and reached no verdict.
 	Failed      State = "failed"
 	Denied      State = "denied"
 	Pending     State = "pending"

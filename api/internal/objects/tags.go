@@ -20,8 +20,8 @@ const (
 	maxTags = 10
 )
 
-// binding is what a stored result is tied to. The first release also called clean what clamd could
-// not open, so a clean is tied to more than the identity, and none of that release's counts.
+// binding returns the value that a stored result is tied to. The first release also called an object clean if clamd
+// could not open it. So a clean result is tied to more than the identity, which voids that release's clean results.
 func binding(identity string, state State) string {
 	if state == Clean {
 		return store.Digest("opened whole", identity)
@@ -29,14 +29,14 @@ func binding(identity string, state State) string {
 	return identity
 }
 
-// mac is stored in users' buckets, so a change to it voids their verdicts.
+// mac authenticates a verdict. MACs are stored in users' buckets, so changing this function voids their verdicts.
 func mac(secret, app string, object bucket.Object, verdict State) string {
 	sum := hmac.New(sha256.New, []byte(secret))
 	fmt.Fprint(sum, store.Digest("object verdict 1", app, string(object.Key), binding(object.Identity, verdict), string(verdict)))
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
-// verdictIn gives "" unless this API wrote the tags, for these bytes. Whoever uploads can set tags too.
+// verdictIn returns the verdict in the tags, or "" unless this API wrote it for these bytes. An uploader can set tags too.
 func (s *Service) verdictIn(tags bucket.Tags, app string, object bucket.Object) State {
 	verdict := State(tags[verdictTag])
 	for _, secret := range s.TagSecrets {
@@ -62,13 +62,14 @@ func (s *Service) tag(ctx context.Context, app string, object bucket.Object, sta
 	case now.Identity == object.Identity:
 		return written
 	case state.isVerdict():
-		// S3 cannot tag on a condition. The MAC is wrong for the new bytes, but a policy would not see that.
-		_ = s.writeTags(ctx, app, now, Pending) // If this fails, their own scan mends it.
+		// S3 has no conditional tagging, so the new bytes may have got the verdict. Its MAC is wrong, but a bucket policy
+		// cannot see that.
+		_ = s.writeTags(ctx, app, now, Pending) // If this fails, the scan of the new bytes fixes the tags.
 	}
 	return bucket.ErrChanged
 }
 
-// writeTags gives [bucket.ErrDenied] if a verdict cannot be read back.
+// writeTags sets or removes the verdict's tags. It returns [bucket.ErrDenied] if a verdict cannot be read back.
 func (s *Service) writeTags(ctx context.Context, app string, object bucket.Object, state State) error {
 	has, err := s.buckets[app].Tags(ctx, object)
 	if err != nil {
@@ -80,7 +81,7 @@ func (s *Service) writeTags(ctx context.Context, app string, object bucket.Objec
 	if state.isVerdict() {
 		wanted[verdictTag], wanted[macTag] = string(state), mac(s.TagSecrets[0], app, object, state)
 	}
-	if len(wanted) > maxTags { // A policy needs only this word, and must not go on seeing a forged one.
+	if len(wanted) > maxTags { // There is no room for the MAC. A bucket policy needs only "infected", and must not keep seeing a forged verdict.
 		if delete(wanted, macTag); state != Infected || len(wanted) > maxTags {
 			delete(wanted, verdictTag)
 		}

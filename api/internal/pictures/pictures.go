@@ -54,7 +54,8 @@ func Encode(pixels io.Reader, sizes []Size) ([][]byte, error) {
 	return files, encoding.Wait()
 }
 
-// toImage gives a grey image where it can, which most pages are, and which is encoded in half the time.
+// toImage converts RGB pixels to an image. A page without colour, as most are, becomes a grey image, which encodes in
+// half the time.
 func toImage(rgb []byte, bounds image.Rectangle) image.Image {
 	full, coloured := image.NewYCbCr(bounds, image.YCbCrSubsampleRatio444), false
 	for i := range full.Y {

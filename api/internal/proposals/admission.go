@@ -48,13 +48,13 @@ func (s *Service) admission(ctx context.Context, submission submission) error {
 	}
 	if s.db.Read(ctx, admit) == nil {
 		return nil
-	} else if err := s.engine.Expire(ctx); err != nil { // That may free a place.
+	} else if err := s.engine.Expire(ctx); err != nil { // Expiring overdue jobs may free a place in the queue.
 		return err
 	}
 	return s.db.Read(ctx, admit)
 }
 
-// hasPlace is asked again when the file has arrived.
+// hasPlace returns nil if the queue and the proposer's limits have room. It is called again once the file has arrived.
 func (s *Service) hasPlace(tx *store.Tx, submission submission) error {
 	if pause, _ := jobs.Sender.Record(tx, submission.app, submission.proposer); pause > 0 {
 		return errProposerPaused.After(pause)
@@ -69,7 +69,7 @@ func (s *Service) hasPlace(tx *store.Tx, submission submission) error {
 			links += tally.Total
 		}
 	}
-	// Half of the queue is divided among the apps and kept for them, and the rest goes to whoever comes first.
+	// Half of the queue is reserved for the apps in equal shares, and the rest goes to whoever comes first.
 	for _, other := range s.Apps {
 		if other != submission.app {
 			taken += max(max(s.MaxChecking/2/len(s.Apps), 1)-byApp[other], 0)

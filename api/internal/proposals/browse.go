@@ -13,14 +13,14 @@ import (
 // MostSiblings is where the count of a subject's proposals stops.
 const MostSiblings = 100
 
-// A Position orders a list. It stays valid when its proposal is erased.
+// A Position is a proposal's place in a list. It stays valid when the proposal is erased.
 type Position struct {
 	// Decided is 0 in a list that is ordered by upload.
 	Decided store.Time
 	Seq     int64
 }
 
-// Compare is negative if p is the older.
+// Compare orders two positions. The result is negative if p is the older.
 func (p Position) Compare(other Position) int {
 	return cmp.Or(cmp.Compare(p.Decided, other.Decided), cmp.Compare(p.Seq, other.Seq))
 }
@@ -35,7 +35,7 @@ type Entry struct {
 	Siblings int
 }
 
-// Overtaken reports whether an approval can only give subject_changed.
+// Overtaken reports whether the subject's approved file has changed, so that approving would fail with subject_changed.
 func (e Entry) Overtaken() bool {
 	return (e.State == verdict.Checking && !e.Policy.AutoApprove || e.State == verdict.Checked) && e.Replaces != e.Published
 }
@@ -69,7 +69,8 @@ func (s Selection) where(args *parameters) string {
 	return where
 }
 
-// Browse gives one page of a selection. Unless that is a subject's history, it also counts what the search finds in each state.
+// Browse returns one page of a selection. Unless the selection is a subject's history, it also counts the matches in
+// each state.
 func (s *Service) Browse(ctx context.Context, chosen Selection) (entries []Entry, counts map[verdict.State]int, err error) {
 	type count struct {
 		State verdict.State
@@ -105,7 +106,7 @@ func (s *Service) Browse(ctx context.Context, chosen Selection) (entries []Entry
 	return entries, counts, err
 }
 
-// Entries gives those of the proposals that the app has.
+// Entries returns an entry for each id that is one of the app's proposals.
 func (s *Service) Entries(ctx context.Context, app string, ids []string) ([]Entry, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -121,7 +122,7 @@ func (s *Service) Entries(ctx context.Context, app string, ids []string) ([]Entr
 	})
 }
 
-// Erased gives those of the ids that the app has erased.
+// Erased returns the ids, out of those given, whose proposals the app has erased.
 func (s *Service) Erased(ctx context.Context, app string, ids []string) ([]string, error) {
 	if len(ids) == 0 {
 		return nil, nil
@@ -139,7 +140,7 @@ func whereIDs(ids []string, args *parameters) string {
 	return "WHERE id IN (" + strings.Join(list, ", ") + ")"
 }
 
-// entries leaves out a proposal that has been erased since it was found.
+// entries adds the facts about its subject to each proposal. It leaves out a proposal that has been erased meanwhile.
 func (s *Service) entries(tx *store.Tx, found []Proposal) (entries []Entry) {
 	if len(found) == 0 {
 		return nil
@@ -166,8 +167,9 @@ func (s *Service) entries(tx *store.Tx, found []Proposal) (entries []Entry) {
 	return entries
 }
 
-// Revision differs after any of the app's proposals has been made, scanned, judged, decided or erased.
-// Counts are enough, since no proposal returns to a state. Its cost does not grow with the decided or stopped proposals.
+// Revision returns a string that changes whenever one of the app's proposals is made, scanned, judged, decided or
+// erased. Counts are enough, since no proposal returns to a state. Its cost does not grow with the decided or stopped
+// proposals.
 func (s *Service) Revision(ctx context.Context, app string) (string, error) {
 	type revision struct{ Newest, Checking, Scanned, Checked, Erased int64 }
 	return store.Ask(ctx, s.db, func(tx *store.Tx) string {

@@ -30,7 +30,7 @@ type announcedCopy struct {
 	verdict.Changes
 }
 
-// sentDigest is that of the file that the app sent.
+// sentDigest returns the SHA-256 of the file that the app sent, even if a copy has replaced it.
 func (p Proposal) sentDigest() string {
 	if p.Original != nil {
 		return p.Original.SHA256
@@ -44,14 +44,15 @@ func (p Proposal) wantsCopy(r *result) bool {
 		r.Copy.Understood(p.Policy.MaxPages) && r.Copy.Size <= int64(p.Policy.MaxBytes) && r.Copy.SHA256 != p.SHA256
 }
 
-// takeCopy blocks the proposal if the copy cannot be stored. Otherwise its leases would run out, and be held against the file.
+// takeCopy stores the copy that follows a result. If that fails it blocks the proposal, since otherwise the leases
+// would expire and count as strikes against the file.
 func (s *Service) takeCopy(c *server.Call, r *result, proposal Proposal) error {
 	now := store.At(s.db.Now())
 	leaseLeft := min(proposal.ExpiresAt, now.Add(blobs.PutTime)).Sub(now)
 	if leaseLeft <= 0 {
 		return checkers.ErrStaleLease
 	}
-	err := s.storeCopy(c, r, leaseLeft*3/4) // A store that hangs must leave time to block the proposal.
+	err := s.storeCopy(c, r, leaseLeft*3/4) // A write that hangs must leave time to block the proposal.
 	if err == nil || server.AsProblem(err).Status < http.StatusInternalServerError {
 		return err
 	}
@@ -66,8 +67,8 @@ func (s *Service) takeCopy(c *server.Call, r *result, proposal Proposal) error {
 	})
 }
 
-// storeCopy puts a copy into quarantine in the original's place, from where it goes the way of an upload.
-// The original's bytes are deleted, so that no call can ever serve them.
+// storeCopy puts a copy into quarantine in the original's place, where it is checked like an upload. The original's
+// bytes are deleted, so that no call can ever serve them.
 func (s *Service) storeCopy(c *server.Call, r *result, patience time.Duration) error {
 	release, err := s.takeCheckersPlace(c)
 	if err != nil {

@@ -20,7 +20,7 @@ var (
 		"Another PDF was approved for this subject after this one was proposed. Reject it, or propose it again.")
 )
 
-// Preview gives a reviewer the bytes, once they are checked.
+// Preview serves a reviewer the file of a checked or approved proposal.
 func (s *Service) Preview(c *server.Call) error {
 	proposal, err := s.read(c.Ctx, c.App, c.Job)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Service) serve(c *server.Call, proposal Proposal, caching string) error
 	return c.WritePDF(file, proposal.SHA256, http.Header{"Content-Disposition": {`inline; filename="` + c.Job + `.pdf"`}, "Cache-Control": {caching}})
 }
 
-// A Decision is a reviewer's.
+// A Decision is a reviewer's request to approve or reject a proposal.
 type Decision struct {
 	// Decision is approve or reject.
 	Decision string `json:"decision"`
@@ -121,8 +121,8 @@ func publish(tx *store.Tx, p Proposal) {
 	tx.Exec("INSERT INTO approvals (app, subject, proposal_id) VALUES ($1, $2, $3) ON CONFLICT (app, subject) DO UPDATE SET proposal_id = $3", p.App, p.Subject, p.ID)
 }
 
-// publishUnreviewed is [publish] for a policy that needs no person, and so has nobody to settle a race between
-// two files of one subject. Each is approved, and takes its place among the subject's approvals by the order of the uploads.
+// publishUnreviewed is [publish] for auto-approval, where no reviewer can settle a race between two files of one
+// subject. Both files are approved, and the subject's approvals are ordered by upload.
 func publishUnreviewed(tx *store.Tx, p Proposal) {
 	const next = `SELECT id, replaces FROM proposals WHERE app = $1 AND subject = $2 AND state = 'approved'
 		AND seq > (SELECT seq FROM proposals WHERE id = $3) ORDER BY seq LIMIT 1`
@@ -136,7 +136,7 @@ func publishUnreviewed(tx *store.Tx, p Proposal) {
 	publish(tx, p)
 }
 
-// lock gives a proposal as it is once its subject, its job and its row are locked, in that order.
+// lock locks a proposal's subject, its job and its row, in that order, and then returns the proposal.
 func (s *Service) lock(tx *store.Tx, app, id string) (Proposal, error) {
 	proposal, err := s.find(tx, app, id)
 	if err != nil {

@@ -22,7 +22,7 @@ const withAttachment = "application/vnd.lazaret.result"
 type result struct {
 	resultRequest
 	facts verdict.Facts
-	// fingerprint tells a replay.
+	// fingerprint identifies the request, so that a replay is recognised.
 	fingerprint string
 	attached    io.Reader
 }
@@ -44,12 +44,12 @@ func readResult(c *server.Call) (*result, error) {
 	return r, cmp.Or(err, r.validate())
 }
 
-// skipAttached reads what was of no use. Closing on a checker that is still sending would look like a network fault.
+// skipAttached drains the unused rest of the body. Closing on a checker that is still sending would look like a network fault.
 func (r *result) skipAttached() { _, _ = io.Copy(io.Discard, r.attached) }
 
 var pdfVersionSyntax = regexp.MustCompile(`^([0-9]\.[0-9]{1,2})?$`)
 
-// A resultRequest has no field for the scan, so no checker can speak for it.
+// A resultRequest is the JSON of a result. It has no field for the virus scan, so no checker can vouch for that.
 // Pointers tell a missing fact from one that is false or zero.
 type resultRequest struct {
 	LeaseID    string `json:"leaseId"`
@@ -63,7 +63,7 @@ type resultRequest struct {
 		ActiveContent *[]verdict.ActiveContent `json:"activeContent"`
 		PDFVersion    string                   `json:"pdfVersion"`
 		Exceptions    []verdict.Exception      `json:"exceptions"`
-		// FailureCode is out of place here, but must not be overlooked.
+		// FailureCode does not belong here, but a checker that puts it here must not be overlooked.
 		FailureCode verdict.Code `json:"failureCode"`
 	} `json:"inspection"`
 	FailureCode    verdict.Code      `json:"failureCode"`

@@ -10,7 +10,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// Erase removes all of a proposal but its id. It can be repeated.
+// Erase removes everything of a proposal except its id. It is idempotent.
 func (s *Service) Erase(c *server.Call) error {
 	var discards []*jobs.Job
 	err := s.db.Update(c.Ctx, func(tx *store.Tx) error {
@@ -44,7 +44,7 @@ func (s *Service) Erase(c *server.Call) error {
 	return err
 }
 
-// dropBytes gives the jobs that delete a proposal's file and its pictures.
+// dropBytes detaches a proposal's file and pictures, and returns the jobs that delete them.
 func (s *Service) dropBytes(tx *store.Tx, id string) []*jobs.Job {
 	held := store.Value[row](tx, "SELECT blob, pictures AS stored_album FROM proposals WHERE id = $1", id)
 	tx.Exec("UPDATE proposals SET blob = '', pictures = '', purge_at = NULL WHERE id = $1", id)
@@ -78,7 +78,8 @@ func (s *Service) Purge(ctx context.Context) (err error) {
 	return err
 }
 
-// nextToPurge blocks an undecided proposal whose turn it is. Nobody can decide while checking is off, so that time does not count.
+// nextToPurge returns the id of a proposal whose bytes are due for deletion, or "". If the proposal is undecided, it
+// blocks it. Nobody can decide while checking is off, so that time does not count.
 func (s *Service) nextToPurge(tx *store.Tx) (id string) {
 	off, onSince := s.checkers.Switch(tx)
 	if off {

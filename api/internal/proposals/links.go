@@ -24,7 +24,7 @@ const (
 	maxRedirects      = 3
 )
 
-// linkFault checks only the syntax: where a link leads is for the fetcher to find out.
+// linkFault says what is wrong with a link's syntax, or returns "". Where the link leads is for the fetcher to check.
 func linkFault(text string) string {
 	link, err := url.Parse(text)
 	switch {
@@ -44,7 +44,7 @@ func linkFault(text string) string {
 	return ""
 }
 
-// proposeLink only queues the link. The API itself never connects to one.
+// proposeLink queues a link for a fetcher. The API itself never connects to a link.
 func (s *Service) proposeLink(c *server.Call, submission *submission) error {
 	var request struct {
 		URL string `json:"url"`
@@ -73,7 +73,7 @@ type fetched struct {
 	failure           verdict.Code
 }
 
-// takeFetched puts a link's content into quarantine, from where it goes the way of an upload.
+// takeFetched handles a fetcher's report. The content goes into quarantine, where it is checked like an upload.
 func (s *Service) takeFetched(c *server.Call) (err error) {
 	query := c.Query()
 	report := fetched{leaseID: query.Required("leaseId"), failure: verdict.Code(query.Text("failureCode"))}

@@ -13,7 +13,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// A Filter chooses a page of an app's proposals. Empty fields choose all.
+// A Filter selects a page of an app's proposals. An empty field matches every proposal.
 type Filter struct {
 	App, Subject, Proposer string
 	States                 []verdict.State
@@ -22,16 +22,16 @@ type Filter struct {
 	Limit int
 }
 
-// A Page has the newest proposals first.
+// A Page is one page of a list of proposals, newest first.
 type Page struct {
 	Proposals []Proposal `json:"proposals"`
-	// Count is of all pages.
+	// Count is the number of matching proposals on all pages.
 	Count        int    `json:"count"`
 	Next         string `json:"next,omitempty"`
 	ChecksPaused bool   `json:"checksPaused,omitempty"`
 }
 
-// List gives one page.
+// List returns one page of the proposals that match the filter.
 func (s *Service) List(ctx context.Context, filter Filter) (page Page, err error) {
 	if err := s.engine.Expire(ctx); err != nil {
 		return page, err

@@ -35,7 +35,7 @@ func newMetrics() metrics {
 	return m
 }
 
-// Collect gives this replica's counts, and the backlog that all replicas share.
+// Collect emits this replica's counters, and the backlog that all replicas share.
 func (s *Service) Collect(out chan<- prometheus.Metric) {
 	for _, collector := range []prometheus.Collector{s.metrics.scans, s.metrics.jobs, s.metrics.duration, s.metrics.copies, s.metrics.picturesLost} {
 		collector.Collect(out)
@@ -47,7 +47,7 @@ func (s *Service) Collect(out chan<- prometheus.Metric) {
 		}
 		return nil
 	})
-	if err == nil { // Missing is better than wrong.
+	if err == nil { // A missing gauge is better than a wrong one.
 		out <- server.Gauge("backlog", "Proposals that are checking.", backlog, nil)
 		out <- server.Gauge("backlog_age_seconds", "Age of the oldest of them.", oldest, nil)
 	}

@@ -31,7 +31,8 @@ type album struct {
 	Offsets []int64 `json:"offsets,omitempty"`
 }
 
-// shown gives no sizes once the pictures are overdue, as they are if the replica that had the pixels died.
+// shown returns the sizes to show an app. There are none once the pictures are overdue, as when the replica that had
+// the pixels died.
 func (a album) shown(now store.Time) []pictures.Size {
 	if a.Blob == "" && now >= store.At(a.Due) {
 		return nil
@@ -39,7 +40,7 @@ func (a album) shown(now store.Time) []pictures.Size {
 	return a.Sizes
 }
 
-// expectPictures is part of the transaction in which a result gets its file checked.
+// expectPictures records that pictures will follow. It runs in the transaction that marks the file as checked.
 func (s *Service) expectPictures(tx *store.Tx, id string, r *result) {
 	if len(r.Pictures) > 0 && len(r.Pictures) <= min(r.facts.Pages, s.Pictures) {
 		setAlbum(tx, id, album{Sizes: r.Pictures, Result: r.fingerprint, Due: tx.Now.Add(picturesTime).UTC()})
@@ -51,10 +52,11 @@ func setAlbum(tx *store.Tx, id string, to album) {
 	tx.Announce(store.Topic(id))
 }
 
-// errNoUseForPictures undoes their storing.
+// errNoUseForPictures rolls back the transaction that stores the pictures.
 var errNoUseForPictures = errors.New("the proposal does not wait for these pictures")
 
-// fillAlbum fails if the file has been deleted since the verdict, or if a replay has filled the album.
+// fillAlbum replaces the album that waits for this result. It fails if the file has been deleted since the verdict, or
+// if a replay has already filled the album.
 func fillAlbum(tx *store.Tx, id string, r *result, with album) error {
 	if store.Value[row](tx, "SELECT pictures AS stored_album FROM proposals WHERE id = $1 FOR UPDATE", id).StoredAlbum.V.Result != r.fingerprint {
 		return errNoUseForPictures
@@ -63,7 +65,7 @@ func fillAlbum(tx *store.Tx, id string, r *result, with album) error {
 	return nil
 }
 
-// takePictures follows the verdict, which stands whatever becomes of them.
+// takePictures stores the pictures that follow a result. The verdict is already committed, and stands even if this fails.
 func (s *Service) takePictures(c *server.Call, r *result) error {
 	if proposal, err := s.reportedOn(c); err != nil || proposal.Album.Result != r.fingerprint {
 		return err
@@ -104,7 +106,8 @@ func (s *Service) storePictures(c *server.Call, r *result) error {
 	})
 }
 
-// Picture gives the picture of the page in the path, for a file that is checked or approved. It waits for one that is being stored.
+// Picture serves the picture of the page that the path names, for a checked or approved file. It waits if the pictures
+// are still being stored.
 func (s *Service) Picture(c *server.Call) error {
 	var proposal Proposal
 	err := s.db.Hold(c.Ctx, store.Topic(c.Job), picturesTime, time.Second, func() (_ bool, err error) {

@@ -19,20 +19,20 @@ import (
 
 // Settings must be the same on every replica.
 type Settings struct {
-	// Apps names those that propose, so that each keeps a share of MaxChecking.
+	// Apps are the ids of the apps that can propose. Each is reserved a share of MaxChecking.
 	Apps                        []string
 	MaxChecking, MaxPerProposer int
-	// Pictures is how many of a file's pages get one.
+	// Pictures is how many of a file's pages get a picture.
 	Pictures int
 	// OfferLife is how long a job waits for a checker.
 	OfferLife time.Duration
 	// Retention is how long the bytes of a failed, blocked or rejected proposal are kept.
 	Retention time.Duration
-	// UndecidedRetention is how long a checked one waits for a decision, or 0 for ever.
+	// UndecidedRetention is how long a checked proposal waits for a decision, or 0 for ever.
 	UndecidedRetention time.Duration
 }
 
-// A Service is safe for concurrent use.
+// A Service handles the calls and the jobs of proposals. It is safe for concurrent use.
 type Service struct {
 	Settings
 	db       *store.DB
@@ -45,10 +45,10 @@ type Service struct {
 	metrics  metrics
 }
 
-// stages are the kinds that the job of a proposal has in turn, while that is checking.
+// stages are the kinds that a proposal's job goes through, in order, while the proposal is checking.
 var stages = []jobs.Kind{jobs.Fetch, jobs.Scan, jobs.Inspect}
 
-// New defines the stages.
+// New returns a Service, and registers the jobs of the stages.
 func New(engine *jobs.Engine, files *blobs.Service, staff *checkers.Service, scans *scanner.Scanner, outbox *callbacks.Outbox, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, blobs: files, checkers: staff, scanner: scans, outbox: outbox, metrics: newMetrics()}
 	rules := jobs.Rules{Patience: settings.OfferLife, Switched: true, GiveUp: s.giveUp}
@@ -129,11 +129,11 @@ func (s *Service) finish(tx *store.Tx, job *jobs.Job, state verdict.State, code 
 	s.conclude(tx, job, state, code)
 }
 
-// conclude is the only way out of checking.
+// conclude records a verdict. It is the only way for a proposal to leave the state checking.
 func (s *Service) conclude(tx *store.Tx, job *jobs.Job, state verdict.State, code verdict.Code) {
 	s.setState(tx, job.ID, state, code)
 	counted := state
-	if state == verdict.Approved { // The metric counts verdicts, and this one was approved by its policy.
+	if state == verdict.Approved { // The metric counts verdicts, so an auto-approved file counts as checked.
 		counted = verdict.Checked
 	}
 	tx.OnCommit(func() {
@@ -148,7 +148,8 @@ type notice struct {
 	Proposal Proposal `json:"proposal"`
 }
 
-// setState also starts the retention of unwanted bytes, and tells whoever waits or has asked for callbacks.
+// setState changes a proposal's state. It also schedules the deletion of unwanted bytes, wakes waiting calls and
+// queues any callback.
 func (s *Service) setState(tx *store.Tx, id string, state verdict.State, code verdict.Code) {
 	var purgeAt *store.Time
 	if state != verdict.Checked && state != verdict.Approved {

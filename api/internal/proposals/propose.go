@@ -20,7 +20,7 @@ const maxInTransit = 256
 var (
 	errErased     = server.NewProblem(http.StatusGone, "erased", "The proposal with this Idempotency-Key has been erased.")
 	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token and no auto_approve, so nothing could approve a proposal.")
-	// errExists undoes the storing of a file whose proposal another call has just made.
+	// errExists rolls back the storing of a file whose proposal another call has just made.
 	errExists = errors.New("the proposal exists")
 )
 
@@ -49,7 +49,7 @@ func readSubmission(c *server.Call, query *server.Query) (sent submission, err e
 	return sent, err
 }
 
-// propose reads the body only once it knows that it wants it. A retry finds its proposal whatever the admission.
+// propose handles an upload or a link. It reads the body only after admission. A retry skips admission, and finds its proposal.
 func (s *Service) propose(c *server.Call) error {
 	if !c.Owner.Proposes() {
 		return errNoReviewer
@@ -91,7 +91,8 @@ func (s *Service) propose(c *server.Call) error {
 	return server.WriteJSON(c, http.StatusAccepted, proposal, err)
 }
 
-// refuseIfKnown asks both tables in one statement, so that it cannot miss a proposal that is being erased.
+// refuseIfKnown fails if the id exists or was erased. It reads both tables in one statement, so that it cannot miss a
+// proposal that is being erased.
 func refuseIfKnown(tx *store.Tx, id string) error {
 	switch store.Value[string](tx, "SELECT 'exists' FROM proposals WHERE id = $1 UNION ALL SELECT 'erased' FROM erasures WHERE id = $1", id) {
 	case "exists":
@@ -131,7 +132,7 @@ func (s *Service) proposeUpload(c *server.Call, submission *submission, isRetry 
 	return s.quarantine(c.Ctx, file, blobs.PutTime, func(tx *store.Tx, blob blobs.ID) (*jobs.Job, error) { return s.insert(tx, *submission, blob) })
 }
 
-// insert gives the job of the new proposal, which is not yet queued.
+// insert adds the proposal's row, and returns its job, which is not yet queued.
 func (s *Service) insert(tx *store.Tx, submission submission, blob blobs.ID) (*jobs.Job, error) {
 	tx.Lock("subject", submission.app, submission.subject)
 	tx.Lock("admission") // The limits hold for all replicas together. No bytes are written under this lock.
@@ -148,7 +149,8 @@ func (s *Service) insert(tx *store.Tx, submission submission, blob blobs.ID) (*j
 	return &jobs.Job{ID: submission.id, App: submission.app, Sender: submission.proposer, CreatedAt: tx.Now}, nil
 }
 
-// quarantine stores a file and scans it, unless it is known to end abnormally. adopt gives the blob to a proposal, and returns that one's job.
+// quarantine stores a file and scans it, unless its bytes are barred for ending checks abnormally. adopt attaches the
+// blob to a proposal, and returns that proposal's job.
 func (s *Service) quarantine(ctx context.Context, file *blobs.Spooled, patience time.Duration, adopt func(*store.Tx, blobs.ID) (*jobs.Job, error)) error {
 	var job *jobs.Job
 	var unwanted []*jobs.Job

@@ -13,7 +13,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// A Proposal is a row of the table of that name. Its JSON is what an app sees.
+// A Proposal is a row of the proposals table. Its JSON is what an app sees.
 type Proposal struct {
 	ID       string        `json:"id"`
 	State    verdict.State `json:"state"`
@@ -22,7 +22,7 @@ type Proposal struct {
 	Subject  string        `json:"subject"`
 	Proposer string        `json:"proposer"`
 	Origin   string        `json:"origin,omitempty"`
-	// URL is a link's. Until that is fetched, there is no SHA256.
+	// URL is set for a link. SHA256 is empty until the link has been fetched.
 	URL       string         `json:"url,omitempty"`
 	FinalURL  string         `json:"finalUrl,omitempty"`
 	Redirects int            `json:"redirects,omitempty"`
@@ -44,12 +44,12 @@ type Proposal struct {
 	ChecksPaused bool `json:"checksPaused,omitempty"`
 
 	App string `json:"-"`
-	// Replaces is the subject's approved proposal at the submission.
+	// Replaces is the id of the subject's approved proposal at the time when this one was submitted.
 	Replaces     string         `json:"-"`
 	Blob         blobs.ID       `json:"-"`
 	CallbackPath callbacks.Path `json:"-"`
 	Album        album          `json:"-" db:"-"`
-	// ExpiresAt is its job's.
+	// ExpiresAt is when the proposal's job expires.
 	ExpiresAt store.Time `json:"-"`
 }
 
@@ -59,7 +59,7 @@ func (p Proposal) Viewable() bool { return p.State == verdict.Checked || p.State
 // decide gives the verdict that the proposal's file would get with those facts.
 func (p Proposal) decide(facts verdict.Facts) (verdict.State, verdict.Code) {
 	known := verdict.Case{SHA256: p.SHA256, Policy: p.Policy, Facts: facts}
-	if p.Scan != nil { // Without one, the verdict is blocked.
+	if p.Scan != nil { // Without a scan, the verdict is blocked.
 		known.Scan = *p.Scan
 	}
 	return verdict.Decide(known)
@@ -77,7 +77,7 @@ type row struct {
 	SignatureDate, ScannedAt store.Time
 }
 
-// query takes the rest of one, from WHERE on.
+// query selects proposals. rest is the SQL from WHERE onwards.
 func (s *Service) query(tx *store.Tx, rest string, args ...any) []Proposal {
 	found := []Proposal{}
 	for _, row := range store.All[row](tx, `SELECT id, app, state, code, subject, proposer, origin, url, final_url, redirects, sha256, size,

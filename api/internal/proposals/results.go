@@ -38,8 +38,8 @@ func (s *Service) leasedBytes(c *server.Call) error {
 	return c.WritePDF(file, job.SHA256, http.Header{})
 }
 
-// reportedOn gives the proposal that a checker's call is about, or one with only the server's limits if there is none.
-// It has no say in whether the report is taken, which is for [checkers.Service.Report] to decide.
+// reportedOn returns the proposal that a checker's call is about or, if there is none, an empty one with the server's
+// limits. It does not decide whether the report is accepted: [checkers.Service.Report] does.
 func (s *Service) reportedOn(c *server.Call) (Proposal, error) {
 	return store.Ask(c.Ctx, s.db, func(tx *store.Tx) Proposal {
 		return append(s.query(tx, "WHERE id = $1", c.Job), Proposal{Policy: s.withLimits(verdict.Policy{})})[0]
@@ -51,7 +51,7 @@ func (s *Service) takeCheckersPlace(c *server.Call) (release func(), err error) 
 	return s.transit.Take(c.Ctx, "checker "+c.Session.CheckerID, 2)
 }
 
-// takeResult reads the pictures or the copy that follow a result only if they are of use.
+// takeResult handles an inspect checker's result. It stores the pictures or the copy that follow only if they are wanted.
 func (s *Service) takeResult(c *server.Call) error {
 	r, err := readResult(c)
 	if err != nil {
@@ -71,8 +71,8 @@ func (s *Service) takeResult(c *server.Call) error {
 	return s.takePictures(c, r)
 }
 
-// judge takes a result as nothing if its lease is not current, as an attempt if it is abnormal, and otherwise
-// to the verdict. It reads the proposal again once the job is locked.
+// judge applies a result. A result with a stale lease changes nothing, an abnormal one counts as a failed attempt, and
+// any other leads to the verdict. judge reads the proposal again once the job is locked.
 func (s *Service) judge(tx *store.Tx, c *server.Call, r *result, proposal Proposal) error {
 	if proposal.Policy.AutoApprove { // A subject is locked before its jobs.
 		tx.Lock("subject", proposal.App, proposal.Subject)

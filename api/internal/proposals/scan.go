@@ -18,8 +18,8 @@ func (s *Service) scannerIsReady(ctx context.Context, _ string) (bool, error) {
 	return s.scanner.Ready(ctx) == nil, nil // The scanner has logged the cause, and the proposals can wait.
 }
 
-// scanStored takes up a scan that was postponed, or whose replica died. It spools the
-// file first, so that a slow store never looks like a fault of clamd.
+// scanStored resumes a scan that was postponed, or whose replica died. It spools the file first, so that a slow
+// database or bucket never looks like a fault of clamd.
 func (s *Service) scanStored(ctx context.Context, job *jobs.Job) error {
 	stored, err := s.openLeased(ctx, job)
 	var file *blobs.Spooled
@@ -36,7 +36,7 @@ func (s *Service) scanStored(ctx context.Context, job *jobs.Job) error {
 	return s.scan(ctx, job, file.Reader())
 }
 
-// scan is the only way from quarantine to a parser.
+// scan has clamd scan a file, and records the outcome. It is the only way for a file to get from quarantine to a parser.
 func (s *Service) scan(ctx context.Context, leased *jobs.Job, content io.ReadSeeker) error {
 	scan := s.scanner.Scan(ctx, content)
 	if scan.Postponed { // A reload, or other people's slow files, must not block this one.

@@ -14,7 +14,8 @@ var (
 	likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
 )
 
-// matching gives the condition for a part of a subject or a proposer, or for the start of an id or a digest, in any case.
+// matching returns an SQL condition that ignores case. It matches text anywhere in a subject or a proposer, or at the
+// start of an id or a digest.
 func matching(text string, args *parameters) string {
 	text = strings.Map(fold, text)
 	// SQLite lowers only ASCII, and PostgreSQL whatever its locale says. So the text's other letters are replaced one by one.

@@ -21,7 +21,8 @@ var (
 	errEncoded    = server.NewProblem(http.StatusUnsupportedMediaType, "unsupported_media_type", "Send the PDF itself, uncompressed, as the body or as a form's file.")
 )
 
-// contentType gives "" for one that cannot be read. Any but a form and JSON is taken as the file.
+// contentType parses the Content-Type header, and returns "" if it is malformed. A body of any type but a form or JSON
+// is taken as the file.
 func contentType(c *server.Call) (mediaType string, parameters map[string]string) {
 	mediaType, parameters, _ = mime.ParseMediaType(c.R.Header.Get("Content-Type"))
 	return mediaType, parameters
@@ -54,7 +55,7 @@ func (s *Service) receive(c *server.Call, limit int64) (*blobs.Spooled, error) {
 	return file, nil
 }
 
-// nextFile gives no part and no error at the form's end.
+// nextFile returns the form's next file. At the end of the form it returns no part and no error.
 func nextFile(form *multipart.Reader) (*multipart.Part, error) {
 	for {
 		if part, err := form.NextRawPart(); err == io.EOF { // A wrapped EOF is a form that was cut short.
@@ -76,7 +77,7 @@ func (s *Service) spool(c *server.Call, body io.ReadCloser, limit int64) (*blobs
 	return file, nil
 }
 
-// whyNotReceived takes nil for a form with no file or with two.
+// whyNotReceived turns the error of reading an upload into a problem. A nil error means a form with no file, or with two.
 func whyNotReceived(err error, limit int64) error {
 	switch _, overflowed := errors.AsType[*http.MaxBytesError](err); {
 	case err == nil:

@@ -20,7 +20,7 @@ var exceptionWords = map[verdict.Exception]string{
 	verdict.PermissionsPassword: "a permissions password",
 }
 
-// A card shows one proposal. That of an erased one has only its id.
+// A card shows one proposal. The card of an erased proposal has only its id.
 type card struct {
 	proposals.Entry
 	Erased bool
@@ -41,7 +41,7 @@ func (s site) newCard(c *server.Call, here place, entry proposals.Entry) card {
 // Link gives the address of one of the proposal's pages or forms, from which the reviewer returns to this card.
 func (c card) Link(name string) string { return c.Back.At(address(c.ID) + "/" + name) }
 
-// History gives the address of the subject's.
+// History returns the address of the subject's history.
 func (c card) History() string { return place{Subject: c.Subject}.URL() }
 
 // HistoryLength gives how many proposals the subject has.
@@ -69,7 +69,7 @@ func (c card) Verdict() string {
 	return strings.TrimSuffix(c.Message, " "+c.Original.Message())
 }
 
-// Exceptions names those that the file needed, for a person.
+// Exceptions describes, for a person, the policy exceptions that the file needed.
 func (c card) Exceptions() string {
 	if c.Facts == nil {
 		return ""
@@ -81,7 +81,7 @@ func (c card) Exceptions() string {
 	return strings.Join(words, " and ")
 }
 
-// A picture is that of one page.
+// A picture is the image of one page.
 type picture struct {
 	pictures.Size
 	Page int
@@ -90,7 +90,7 @@ type picture struct {
 	More int
 }
 
-// AllPictures gives one for each page that has any.
+// AllPictures returns the pictures of all the pages that have one.
 func (c card) AllPictures() (all []picture) {
 	for i, size := range c.Pictures {
 		all = append(all, picture{Size: size, Page: i + 1, URL: fmt.Sprint(address(c.ID), "/pictures/", i+1)})

@@ -12,7 +12,7 @@ import (
 
 const (
 	cardsPerPage = 25
-	// mostShown bounds the cards that an open page can ask about. It is above what live.js lets a page grow to.
+	// mostShown limits the cards that an open page can ask about. It is more than live.js keeps on a page.
 	mostShown = 100
 )
 
@@ -24,7 +24,8 @@ func (s site) showPlace(c *server.Call) error {
 	return s.render(c, http.StatusOK, shown)
 }
 
-// showChanges answers an open page, which says what it shows. The answer is empty unless something has changed.
+// showChanges answers the poll of an open page, which sends its revision and its cards. The answer is empty unless
+// something has changed.
 func (s site) showChanges(c *server.Call) error {
 	query := c.R.URL.Query()
 	if revision, err := s.revision(c); err != nil {
@@ -40,7 +41,7 @@ func (s site) showChanges(c *server.Call) error {
 	return s.render(c, http.StatusOK, shown)
 }
 
-// revision stands for all that a page's content depends on.
+// revision returns a digest of everything that a page's content depends on.
 func (s site) revision(c *server.Call) (string, error) {
 	revision, err := s.proposals.Revision(c.Ctx, c.App)
 	if s.checkers.Off {
@@ -49,7 +50,7 @@ func (s site) revision(c *server.Call) (string, error) {
 	return store.Digest(revision, formToken(c))[:16], err
 }
 
-// showPages is for a browser that runs no scripts, and so has no viewer for the pictures.
+// showPages shows all of a proposal's pictures, for a browser that runs no scripts and so has no viewer.
 func (s site) showPages(c *server.Call) error {
 	here := placeOf(c)
 	cards, err := s.cardsByID(c, here, []string{c.Job})
@@ -61,7 +62,7 @@ func (s site) showPages(c *server.Call) error {
 	return s.render(c, http.StatusOK, view{Screen: pagesScreen, Place: here, Cards: cards})
 }
 
-// load gives a place's cards. Those of the ids that are not among them come as departed.
+// load returns the view of a place. ids are the cards on the reviewer's screen; those no longer in the list go into Departed.
 func (s site) load(c *server.Call, here place, ids []string) (shown view, err error) {
 	shown = view{Screen: cardsScreen, Place: here}
 	// The revision is read first, so that a change during the other reads is asked for again.
@@ -113,7 +114,7 @@ func (s site) loadList(c *server.Call, shown *view) error {
 	return err
 }
 
-// cardsByID has a card for an erased proposal too, and none for an id that the app never had.
+// cardsByID returns a card for each id, erased proposals included. It skips an id that the app never had.
 func (s site) cardsByID(c *server.Call, here place, ids []string) (cards []card, err error) {
 	entries, err := s.proposals.Entries(c.Ctx, c.App, ids)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// policy allows nothing inline and nothing from elsewhere, should users' text ever become markup.
+// policy is the Content-Security-Policy. It allows nothing inline or from elsewhere, in case users' text ever becomes markup.
 const policy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 var (
@@ -65,7 +65,7 @@ func (v view) has(id string) bool {
 	return slices.ContainsFunc(v.Cards, func(c card) bool { return c.ID == id })
 }
 
-// Title is that of the browser's tab.
+// Title returns the title for the browser's tab.
 func (v view) Title() string {
 	switch {
 	case v.Screen == signInScreen:
@@ -79,7 +79,7 @@ func (v view) Title() string {
 }
 
 // ReloadSeconds gives how soon a browser without scripts loads the page again, or 0.
-// A page that has a form to decide never does, since that would lose a reason that is being typed.
+// A page with a decision form never reloads, since that would lose a reason that is being typed.
 func (v view) ReloadSeconds() int {
 	switch {
 	case v.Screen != cardsScreen || v.Paused || slices.ContainsFunc(v.Cards, func(c card) bool { return c.Decidable() || c.Alert != "" }):

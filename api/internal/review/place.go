@@ -24,7 +24,7 @@ type tab struct {
 	byDecision         bool
 }
 
-// tabs begins with the one that opens first.
+// tabs lists the tabs. The first is the default.
 var tabs = []*tab{
 	{Name: "waiting", Title: "Waiting", Empty: "Nothing waits for review.", states: []verdict.State{verdict.Checking, verdict.Checked}},
 	{Name: "stopped", Title: "Stopped", Empty: "No file has failed or been blocked.", states: []verdict.State{verdict.Failed, verdict.Blocked}},
@@ -43,7 +43,8 @@ type place struct {
 	KeptAt proposals.Position
 }
 
-// placeOf ignores whatever it cannot understand. A call about a proposal that names no place is on that proposal's page.
+// placeOf reads the place from a call's query, ignoring anything invalid. For a call about a proposal, the default is
+// that proposal's page.
 func placeOf(c *server.Call) place {
 	query := c.R.URL.Query()
 	p := place{Tab: tabs[0], Subject: plain(query.Get("subject"), maxSubjectCharacters), After: position(query.Get("after"))}
@@ -62,7 +63,7 @@ func placeOf(c *server.Call) place {
 	return p
 }
 
-// plain gives text that both databases accept.
+// plain removes control characters and truncates the text, so that both databases accept it.
 func plain(text string, most int) string {
 	characters := slices.DeleteFunc([]rune(text), unicode.IsControl)
 	return string(characters[:min(len(characters), most)])

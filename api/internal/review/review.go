@@ -1,7 +1,8 @@
 // Package review is the page on which people decide, and its sign-in. Its routes are for browsers, and no part of openapi.yaml.
 //
-// No page arrives with a visible button that decides or erases. Each is in a panel that the reviewer opens, which
-// lies clear of its opener and moves nothing. So the second half of a double tap can at most open a panel, with or without scripts.
+// No page loads with a visible button that decides or erases. Each such button is in a panel that the reviewer opens,
+// and the panel neither covers its opener nor moves anything. So the second tap of a double tap can at most open a
+// panel, with or without scripts.
 package review
 
 import (
@@ -27,7 +28,7 @@ type site struct {
 	proposals *proposals.Service
 }
 
-// Routes gives the page's.
+// Routes returns the routes of the review page.
 func Routes(db *store.DB, staff *checkers.Service, proposed *proposals.Service) []server.Route {
 	s := site{db, staff, proposed}
 	back := func(c *server.Call) error { return c.Redirect(placeOf(c).URL()) }
@@ -54,7 +55,7 @@ func Routes(db *store.DB, staff *checkers.Service, proposed *proposals.Service) 
 	}
 }
 
-// forPeople makes a page of any problem.
+// forPeople is a step that makes any later problem appear as an HTML page.
 func (s site) forPeople(c *server.Call) error {
 	c.ShowProblem = func(problem *server.Problem) error {
 		switch {
@@ -75,7 +76,7 @@ func (s site) whileOn(c *server.Call) error {
 	return nil
 }
 
-// unknown forgives a trailing slash.
+// unknown answers a path that has no page. If the path ends in a slash, it redirects to the path without it.
 func unknown(c *server.Call) error {
 	if path, had := strings.CutSuffix(c.R.URL.Path, "/"); had && c.R.Method == http.MethodGet {
 		return c.Redirect((&url.URL{Path: path, RawQuery: c.R.URL.RawQuery}).String())
@@ -92,7 +93,8 @@ func (s site) decide(c *server.Call) error {
 	return err
 }
 
-// act does what a card's form asks for, and returns to that card. A refusal is shown on it, with the reason that was typed.
+// act wraps the handler of a card's form, and returns the browser to that card. A refusal is shown on the card, with
+// the reason that was typed.
 func (s site) act(change server.Step) server.Step {
 	return func(c *server.Call) error {
 		here, err := placeOf(c), change(c)

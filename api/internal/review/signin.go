@@ -22,17 +22,17 @@ const (
 	cookiePrefix = "lazaret_review"
 	// mostCookies is more than a browser keeps for one site.
 	mostCookies = 200
-	// mostKept bounds the earlier sign-ins that a new one leaves, so that the forms in other tabs still work.
+	// mostKept is how many earlier sign-ins survive a new one, so that the forms in other tabs still work.
 	mostKept   = 3
 	signInLife = 12 * time.Hour
 )
 
 var errCrossSite = server.NewProblem(http.StatusForbidden, "forbidden", "That form did not come from this page, or is out of date. Nothing was changed.")
 
-// formTokenKey is that of the form token in a call's context.
+// formTokenKey is the key of the form token in a call's context.
 type formTokenKey struct{}
 
-// formToken gives the one for the sign-in that admitted the call.
+// formToken returns the anti-CSRF token of the sign-in that admitted the call.
 func formToken(c *server.Call) string {
 	token, _ := c.Ctx.Value(formTokenKey{}).(string)
 	return token
@@ -64,7 +64,7 @@ func (s site) reviewer(c *server.Call) error {
 		}
 		expected := store.Digest("form", cookie.Value)
 		c.Ctx = context.WithValue(c.Ctx, formTokenKey{}, expected)
-		// This is for the browsers that do not say where a form came from.
+		// The form token protects browsers that do not say where a form came from.
 		if c.R.Method != http.MethodPost || subtle.ConstantTimeCompare([]byte(c.R.PostFormValue("form")), []byte(expected)) == 1 {
 			return nil
 		}
@@ -78,7 +78,7 @@ func tokenBehind(tx *store.Tx, cookie *http.Cookie) string {
 	return store.Value[string](tx, "SELECT token_hash FROM reviewers WHERE cookie_hash = $1 AND expires_at > $2", store.Digest(cookie.Value), tx.Now)
 }
 
-// cookiesOf gives the newest first, which a browser sends last.
+// cookiesOf returns the call's sign-in cookies, newest first. A browser sends the newest last.
 func cookiesOf(c *server.Call) []*http.Cookie {
 	cookies := slices.DeleteFunc(c.R.Cookies(), func(cookie *http.Cookie) bool { return !strings.HasPrefix(cookie.Name, cookiePrefix) })
 	slices.Reverse(cookies)
@@ -88,7 +88,7 @@ func cookiesOf(c *server.Call) []*http.Cookie {
 func setCookie(c *server.Call, name, value string, maxAge int) {
 	http.SetCookie(c.W, &http.Cookie{
 		Name: name, Value: value, Path: "/review", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		// TLS ends before the API, so only the browser can say whether there is any.
+		// TLS ends in front of the API, so only the browser's Origin header shows whether it is in use.
 		Secure: strings.HasPrefix(c.R.Header.Get("Origin"), "https:"),
 	})
 }
@@ -140,7 +140,7 @@ func end(tx *store.Tx, cookies []*http.Cookie) {
 	}
 }
 
-// leave sends the browser on, without the cookies whose sign-ins have ended.
+// leave redirects the browser, and deletes the cookies whose sign-ins have ended.
 func leave(c *server.Call, ended []*http.Cookie, to string) error {
 	for _, cookie := range ended {
 		setCookie(c, cookie.Name, "", -1)

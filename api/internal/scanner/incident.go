@@ -21,7 +21,7 @@ func (s *Scanner) readShared(ctx context.Context) (shared, error) {
 	})
 }
 
-// errBeganIncident marks the one fault, of all in an incident, that led to its SHUTDOWN.
+// errBeganIncident marks the fault that caused an incident's SHUTDOWN, as opposed to the incident's other faults.
 var errBeganIncident = errors.New("clamd is being restarted for it")
 
 // beginIncident restarts clamd, unless another scan has done so since this one
@@ -55,7 +55,7 @@ func (s *Scanner) reloadOnce(ctx context.Context) error {
 	})
 }
 
-// commandOnce sends a command if this replica wins the right to.
+// commandOnce sends clamd a command, but only if elect picks this replica, so that the replicas do not all send it.
 func (s *Scanner) commandOnce(ctx context.Context, name string, send func(context.Context) error, elect func(*store.Tx) bool) error {
 	won := false
 	if err := s.db.Update(ctx, func(tx *store.Tx) error { won = elect(tx); return nil }); err != nil || !won {

@@ -15,12 +15,12 @@ import (
 // While clamd reloads its signatures it answers no command. While a file stalls one of
 // its threads, it still answers VERSION. That tells the two apart.
 
-// errReloading is no fault, and SHUTDOWN would not be read. If the silence lasts, clamd's keeper kills it.
+// errReloading is not a fault, and a reloading clamd would not read SHUTDOWN. If the silence lasts, clamd's keeper kills it.
 var errReloading = errors.New("clamd answers no command, as when it reloads its signatures")
 
 const (
-	// Together these are the time that MaxScanTime leaves of the default timeout,
-	// so a pause that is too short to be noticed cannot make a scan late.
+	// These two add up to the default timeout minus clamd's MaxScanTime, so a pause that is too short to be noticed cannot
+	// make a scan time out.
 	checkEvery = time.Second
 	answerTime = 2 * time.Second
 
@@ -51,7 +51,7 @@ func (s *Scanner) watchForPause(ctx context.Context) *atomic.Bool {
 	return paused
 }
 
-// excused holds the digests of the latest files that clamd fell silent with.
+// excused holds the digests of the latest files during whose scan clamd fell silent.
 type excused struct {
 	mutex   sync.Mutex
 	digests []string

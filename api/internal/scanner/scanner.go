@@ -28,21 +28,20 @@ const (
 	readyFor    = 60 * time.Second
 	notReadyFor = time.Second
 	reloadEvery = 5 * time.Minute
-	// shutdownTime is how long a SHUTDOWN may be under way. No probe counts
-	// before then, since the old clamd might answer it.
+	// shutdownTime is how long a SHUTDOWN may take. Until it has passed no probe is trusted, since the old clamd might answer.
 	shutdownTime = 2 * time.Second
 )
 
 // Config sets up a [Scanner].
 type Config struct {
 	Clamd clamd.Address
-	// Timeout is for VERSION and INSTREAM together, and again for the wait for a turn.
+	// Timeout limits VERSION and INSTREAM together. The wait for a turn has a separate limit of the same length.
 	Timeout time.Duration
 	Now     func() time.Time
 	Log     *slog.Logger
 }
 
-// A Scanner is one replica's use of the clamd that all replicas share.
+// A Scanner scans content for viruses, with the clamd that all replicas share. Each replica has one.
 type Scanner struct {
 	Config
 	db    *store.DB
@@ -59,7 +58,7 @@ type probe struct {
 	at       time.Time
 	incident int64
 	err      error
-	// namesUnopened is set once this clamd has named the second canary, and warned once it has failed to.
+	// namesUnopened is set once this clamd has flagged [emptyRAR], and warned once its failure to do so has been logged.
 	namesUnopened, warned atomic.Bool
 }
 
@@ -68,7 +67,7 @@ func New(db *store.DB, config Config) *Scanner {
 	return &Scanner{Config: config, db: db, turns: make(chan struct{}, Turns)}
 }
 
-// Collect gives clamd's last answers, and does not ask it.
+// Collect emits metrics from clamd's last answers, without calling clamd.
 func (s *Scanner) Collect(out chan<- prometheus.Metric) {
 	ready := 0.0
 	if last := s.probed.Load(); last != nil && last.err == nil {
@@ -86,7 +85,7 @@ func (s *Scanner) Ready(ctx context.Context) error {
 
 func (s *Scanner) ready(ctx context.Context) (incident int64, err error) {
 	if !s.probing.TryLock() {
-		// A silent clamd keeps a probe waiting. Nobody needs to wait with it to hear "no".
+		// A silent clamd keeps the running probe waiting. Other callers get the last failure instead of waiting too.
 		if last := s.probed.Load(); last != nil && (errors.Is(last.err, clamd.ErrFault) || errors.Is(last.err, errReloading)) {
 			return last.incident, last.err
 		}
@@ -123,12 +122,12 @@ func (s *Scanner) ready(ctx context.Context) (incident int64, err error) {
 	return shared.Incident, err
 }
 
-// canary is put together here so that no scanner takes this program for a virus.
+// canary returns the EICAR test file. It is assembled at run time, so that no scanner takes this program for a virus.
 func canary() io.Reader {
 	return strings.NewReader(strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD", "ANTIVIRUS", "TEST", "FILE!$H+H*"}, "-"))
 }
 
-// A Result is a scan, and what it cost.
+// A Result is a scan, and how clamd fared with it.
 type Result struct {
 	verdict.Scan
 	// Postponed says that clamd was busy with others, or reloading. The content is to be scanned later.
@@ -182,7 +181,7 @@ func (s *Scanner) scan(ctx context.Context, content io.ReadSeeker) (version clam
 		s.probed.Store(nil)
 		return version, "", err
 	}
-	// Another scan may have taken clamd over meanwhile.
+	// Another scan may have had clamd restarted meanwhile.
 	shared, err := s.readShared(ctx)
 	if err == nil && shared.Incident != incident {
 		err = errors.New("clamd faulted during the scan")
@@ -190,8 +189,8 @@ func (s *Scanner) scan(ctx context.Context, content io.ReadSeeker) (version clam
 	return version, threat, err
 }
 
-// ask sends VERSION and, if the signatures are fresh, INSTREAM. If that times out and
-// clamd had paused, excuse says whether to take it for a reload.
+// ask sends VERSION and, if the signatures are fresh, INSTREAM. If INSTREAM times out and clamd had paused, excuse
+// decides whether to treat that as a reload.
 func (s *Scanner) ask(ctx context.Context, incident int64, content io.Reader, excuse func() bool) (version clamd.Version, threat string, err error) {
 	bounded, cancel := context.WithTimeout(ctx, s.Timeout)
 	defer cancel()

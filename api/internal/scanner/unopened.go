@@ -8,8 +8,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// unopened gives "" unless clamd's alert only says that it could not open something.
-// clamd gives such an alert only if it has found no malware in the rest.
+// unopened returns the outcome for an alert that only says that clamd could not open something, and "" for any other
+// alert. clamd raises such an alert only if it has found no malware in the rest.
 func unopened(threat string) verdict.ScanOutcome {
 	switch {
 	case strings.HasPrefix(threat, "Heuristics.Encrypted."):
@@ -25,8 +25,8 @@ const emptyRAR = "Rar!\x1a\x07\x00\xcf\x90\x73\x00\x00\x0d\x00\x00\x00\x00\x00\x
 
 var errSaysOK = errors.New("clamd says OK for an archive that it cannot open: run the lazaret-clamd of this release")
 
-// ReadyForArchives gives nil if clamd is ready, and also names what it cannot open. One that
-// an earlier release set up says OK for that, which must not become an object's verdict.
+// ReadyForArchives returns nil if clamd is ready, and also flags archives that it cannot open. A clamd that an earlier
+// release set up answers OK for those, which must not become an object's verdict.
 func (s *Scanner) ReadyForArchives(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
 	incident, err := s.ready(ctx)

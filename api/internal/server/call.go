@@ -22,21 +22,21 @@ type Call struct {
 	W   http.ResponseWriter
 	R   *http.Request
 	Ctx context.Context
-	// Owner is the app whose token came, and App its id.
+	// Owner is the app whose token the request carried, and App is its id.
 	Owner apps.App
 	App   string
-	// Session is a checker's. Its ID is the hash of its token.
+	// Session is set for a checker's call. Its ID is the hash of the session token.
 	Session struct{ ID, Role, CheckerID string }
-	// Job begins as the id in the path.
+	// Job, SHA256 and Decision go into the audit log. Job starts as the id in the path.
 	Job, SHA256, Decision string
-	// ShowProblem, if it is set, answers a person in place of the problem document.
+	// ShowProblem, if it is set, renders a problem for a person, in place of the JSON document.
 	ShowProblem func(*Problem) error
 
 	server Server
 	status int
 }
 
-// Bearer gives the credential, or "".
+// Bearer returns the bearer token of the Authorization header, or "".
 func (c *Call) Bearer() string {
 	scheme, credential, _ := strings.Cut(c.R.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
@@ -45,12 +45,12 @@ func (c *Call) Bearer() string {
 	return strings.TrimSpace(credential)
 }
 
-// Token admits an app's tokens of the wanted scopes.
+// Token returns a step that admits an app's token if it has one of the wanted scopes.
 func Token(wanted apps.Scope) Step {
 	return func(c *Call) error { return c.Identify(apps.Hash(c.Bearer()), wanted) }
 }
 
-// Identify sets the call's app.
+// Identify finds the app that owns a token, and records it in the call. It fails unless the token has one of the wanted scopes.
 func (c *Call) Identify(presented apps.TokenHash, wanted apps.Scope) error {
 	owner, has := apps.Identify(c.server.Apps, presented)
 	if has == 0 {
@@ -62,7 +62,7 @@ func (c *Call) Identify(presented apps.TokenHash, wanted apps.Scope) error {
 	return nil
 }
 
-// ReadJSON fills in request, and gives the body as it came.
+// ReadJSON decodes the body into request, and also returns the raw body.
 func ReadJSON[T any](c *Call, request *T) ([]byte, error) {
 	return ReadJSONUpTo(c, request, MaxJSONBytes)
 }
@@ -78,11 +78,11 @@ func ReadJSONUpTo[T any](c *Call, request *T, limit int64) ([]byte, error) {
 	return body, ParseJSON(body, request)
 }
 
-// ParseJSON fills in request, or gives a problem that repeats nothing of the body.
+// ParseJSON decodes body into request. The problem that it returns quotes nothing from the body.
 func ParseJSON[T any](body []byte, request *T) error {
 	err := json.Unmarshal(body, request)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		field, _, _ := strings.Cut(wrong.Field, ".") // The rest may be the client's own key.
+		field, _, _ := strings.Cut(wrong.Field, ".") // The rest may be a map key that the client chose.
 		return Invalid(cmp.Or(field, "The body") + " has the wrong type.")
 	} else if err != nil {
 		return Invalid("The body is not valid JSON.")
@@ -90,7 +90,7 @@ func ParseJSON[T any](body []byte, request *T) error {
 	return nil
 }
 
-// WriteJSON answers, unless there is an error.
+// WriteJSON sends answer as JSON. If err is not nil, it sends nothing and returns err.
 func WriteJSON[T any](c *Call, status int, answer T, err error) error {
 	if err != nil {
 		return err
@@ -102,7 +102,7 @@ func WriteJSON[T any](c *Call, status int, answer T, err error) error {
 	return c.Write(status, "application/json", append(body, '\n'))
 }
 
-// Write answers. Like the next two, it gives nil so that a step can end with it.
+// Write sends an answer. Like [NoContent] and [Call.Redirect], it returns nil so that a step can end with it.
 func (c *Call) Write(status int, contentType string, body []byte) error {
 	c.W.Header().Set("Content-Type", contentType)
 	c.W.Header().Set("Content-Length", strconv.Itoa(len(body)))
@@ -111,13 +111,13 @@ func (c *Call) Write(status int, contentType string, body []byte) error {
 	return nil
 }
 
-// NoContent is the last step of a call that has nothing to say.
+// NoContent answers 204. It is the last step of a call whose answer has no body.
 func NoContent(c *Call) error {
 	c.begin(http.StatusNoContent)
 	return nil
 }
 
-// Redirect sends a browser on.
+// Redirect answers 303 See Other.
 func (c *Call) Redirect(to string) error {
 	c.W.Header().Set("Location", to)
 	c.begin(http.StatusSeeOther)

@@ -11,8 +11,8 @@ import (
 // stallTime is how long a reader can take nothing before it is cut off.
 const stallTime = time.Minute
 
-// pdfPolicy is the tightest under which Chromium, Firefox and WebKit all show a PDF. With sandbox WebKit
-// shows no page, and without inline styles its viewer is 150 pixels high.
+// pdfPolicy is the tightest Content-Security-Policy under which Chromium, Firefox and WebKit all show a PDF. With
+// sandbox WebKit shows no page, and without inline styles its viewer is 150 pixels high.
 const pdfPolicy = "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
 
 // WritePDF answers with a stored file, or a range of it.
@@ -24,8 +24,8 @@ func (c *Call) WritePDF(file io.ReadSeekCloser, sha256 string, header http.Heade
 	return c.WriteFile(file, header)
 }
 
-// WriteFile closes the file, whose Close gives the error of any read. After such an error the answer
-// is a problem, or falls short of its Content-Length. Only a file with an ETag is served in ranges.
+// WriteFile answers with a file and closes it. The file's Close must return the error of any failed read: the answer
+// is then a problem, or is shorter than its Content-Length. Only a file with an ETag is served in ranges.
 func (c *Call) WriteFile(file io.ReadSeekCloser, header http.Header) error {
 	if header.Get("Etag") == "" || strings.Contains(c.R.Header.Get("Range"), ",") { // Each of thousands of tiny ranges would cost a read.
 		c.R.Header.Del("Range")
@@ -62,7 +62,7 @@ func (w *fileWriter) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	w.begin()
-	_ = http.NewResponseController(w.call.W).SetWriteDeadline(time.Now().Add(stallTime)) // Only a test's writer has none.
+	_ = http.NewResponseController(w.call.W).SetWriteDeadline(time.Now().Add(stallTime)) // Only a test's writer has no deadline.
 	return w.call.W.Write(data)
 }
 

@@ -22,15 +22,16 @@ const (
 	shutdownTime = 25 * time.Second
 )
 
-// Listen bounds what the kernel holds for a slow reader, which would otherwise be megabytes of the container's memory.
+// Listen opens a TCP listener. It limits the unsent bytes that the kernel buffers for a slow reader, which would
+// otherwise be megabytes of the container's memory.
 func Listen(ctx context.Context, address string) (net.Listener, error) {
 	const unsentBytes = 128 << 10
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
 		return socket.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes) // It is only an economy.
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentBytes) // The option only saves memory.
 		})
 	}}
-	config.SetMultipathTCP(false) // Its sockets would not inherit the option.
+	config.SetMultipathTCP(false) // Multipath sockets would not inherit the option.
 	return config.Listen(ctx, "tcp", address)
 }
 

@@ -28,20 +28,20 @@ func Operations(ping func(context.Context) error, registry *prometheus.Registry)
 	return mux
 }
 
-// NewCounter takes a name without its prefix and its suffix.
+// NewCounter returns a counter called lazaret_<name>_total.
 func NewCounter(name, help string, labels ...string) *prometheus.CounterVec {
 	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: "lazaret_" + name + "_total", Help: help}, labels)
 }
 
-// Gauge gives one reading. It takes a name without its prefix.
+// Gauge returns one reading of the gauge called lazaret_<name>.
 func Gauge(name, help string, value float64, labels prometheus.Labels) prometheus.Metric {
 	return prometheus.MustNewConstMetric(prometheus.NewDesc("lazaret_"+name, help, nil, labels), prometheus.GaugeValue, value)
 }
 
-// Metrics collects what a function gives at each scrape.
+// Metrics adapts a function to [prometheus.Collector]. The function runs at each scrape.
 type Metrics func(chan<- prometheus.Metric)
 
-// Describe promises nothing, since the metrics vary.
+// Describe sends no descriptions, since the set of metrics varies.
 func (Metrics) Describe(chan<- *prometheus.Desc) {}
 
 // Collect calls the function.

@@ -11,7 +11,7 @@ const placeWait = 10 * time.Second
 
 var errBusy = NewProblem(http.StatusServiceUnavailable, "busy", "Too many files are in transit. Try again shortly.")
 
-// Places bound how many calls of one caller are under way. The zero value is ready to use.
+// Places is a set of semaphores, by name, that limits each caller's concurrent calls. The zero value is ready to use.
 type Places struct {
 	mutex  sync.Mutex
 	byName map[string]*places
@@ -22,7 +22,7 @@ type places struct {
 	users int
 }
 
-// Take waits a while for one of the name's places, of which there are limit.
+// Take takes one of the limit places of name. It fails if none is free within [placeWait].
 func (p *Places) Take(ctx context.Context, name string, limit int) (release func(), err error) {
 	own := p.use(name, limit, 1)
 	select {

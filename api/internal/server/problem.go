@@ -27,30 +27,30 @@ type Problem struct {
 
 func (p *Problem) Error() string { return cmp.Or(p.Reason, p.Code) }
 
-// NewProblem gives one.
+// NewProblem returns a problem with an HTTP status, a stable code and a sentence for people.
 func NewProblem(status int, code, detail string) *Problem {
 	return &Problem{Status: status, Code: code, Detail: detail, Title: http.StatusText(status)}
 }
 
-// Invalid is for a request that must be changed.
+// Invalid returns a 400 problem, for a request that the client must change.
 func Invalid(detail string) *Problem {
 	return NewProblem(http.StatusBadRequest, "invalid_request", detail)
 }
 
-// Unavailable is for a part of the service that is not ready.
+// Unavailable returns a 503 problem, for a part of the service that is not ready.
 func Unavailable(reason, detail string) *Problem {
 	p := NewProblem(http.StatusServiceUnavailable, "pdf_checking_unavailable", detail)
 	p.Reason = reason
 	return p
 }
 
-// After gives a copy that says when to try again.
+// After returns a copy of the problem whose Retry-After is wait.
 func (p Problem) After(wait time.Duration) *Problem {
 	p.retryAfter = wait
 	return &p
 }
 
-// The problems that several features have.
+// The problems that several features share.
 var (
 	ErrUnauthorized = NewProblem(http.StatusUnauthorized, "unauthorized", "Send a valid credential as Authorization: Bearer.")
 	ErrForbidden    = NewProblem(http.StatusForbidden, "forbidden", "This credential is not for this call.")
@@ -64,7 +64,7 @@ var (
 	errFull   = Unavailable("storage_full", "The database's volume is full. Uploads resume when files are erased or expire, or when it is enlarged.")
 )
 
-// AsProblem gives the answer for an error.
+// AsProblem returns the problem with which to answer an error. An unknown error becomes [ErrInternal].
 func AsProblem(err error) *Problem {
 	if known, ok := errors.AsType[*Problem](err); ok {
 		return known
@@ -81,6 +81,6 @@ func (p *Problem) write(c *Call) {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		c.W.Header().Set("Retry-After", fmt.Sprint(math.Ceil(cmp.Or(p.retryAfter, 15*time.Second).Seconds())))
 	}
-	body, _ := json.Marshal(p) // It has only text and a number.
+	body, _ := json.Marshal(p) // Encoding strings and a number cannot fail.
 	_ = c.Write(p.Status, "application/problem+json", append(body, '\n'))
 }

@@ -33,7 +33,8 @@ func (c *Call) Query() *Query {
 	return q
 }
 
-// Taking refuses any other query parameter, since a misspelt filter would otherwise choose everything.
+// Taking returns a step that refuses any query parameter but those named, since a misspelt filter would otherwise
+// match everything.
 func Taking(names ...string) Step {
 	detail := "This call takes no query parameter."
 	if len(names) > 0 {
@@ -48,7 +49,7 @@ func Taking(names ...string) Step {
 	}
 }
 
-// Check notes a fault unless valid is true.
+// Check records detail as the query's error if valid is false, unless there is an earlier error.
 func (q *Query) Check(valid bool, detail string) {
 	if !valid && q.Err == nil {
 		q.Err = Invalid(detail)
@@ -60,7 +61,7 @@ func (q *Query) once(name string, values []string) string {
 	return cmp.Or(values...)
 }
 
-// Raw gives a parameter that its reader will check.
+// Raw returns a parameter without checking its text, which is left to the caller.
 func (q *Query) Raw(name string) string { return q.once(name, q.Values[name]) }
 
 func (q *Query) single(name string, values []string) string {
@@ -87,14 +88,14 @@ func (q *Query) Header(name string) string {
 	return value
 }
 
-// Wait gives how long the call may be held.
+// Wait returns the parameter "wait": how long the call may wait for a result.
 func (q *Query) Wait() time.Duration {
 	wait, err := time.ParseDuration(cmp.Or(q.Text("wait"), "0s"))
 	q.Check(err == nil && wait >= 0, "wait must be a duration such as 15s.")
 	return min(wait, maxWait)
 }
 
-// Limit gives the size of a page.
+// Limit returns the parameter "limit": the size of a page.
 func (q *Query) Limit() int {
 	limit, err := strconv.Atoi(cmp.Or(q.Text("limit"), strconv.Itoa(defaultPageSize)))
 	q.Check(err == nil && limit >= 1 && limit <= maxPageSize, "limit must be from 1 to 200.")

@@ -13,7 +13,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 )
 
-// A Step is one part of serving a call. The first that gives an error ends it.
+// A Step is one part of serving a call. The first step that returns an error ends the call.
 type Step func(*Call) error
 
 // A Route is a pattern of [http.ServeMux], and its steps.
@@ -22,7 +22,7 @@ type Route struct {
 	steps   []Step
 }
 
-// On gives a route.
+// On returns the route that runs the steps, in order, for a pattern.
 func On(pattern string, steps ...Step) Route { return Route{pattern, steps} }
 
 // A Server knows the apps, and writes the audit log.

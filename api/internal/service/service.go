@@ -1,4 +1,4 @@
-// Package service wires the features into one replica of the API. Its tests are those of the API's rules.
+// Package service wires the features into one replica of the API. Its tests cover the rules of the whole API.
 package service
 
 import (
@@ -46,11 +46,11 @@ type Service struct {
 	Public, Checking, Operations http.Handler
 	Engine                       *jobs.Engine
 	Outbox                       *callbacks.Outbox
-	// Chores do what no call asks for. Any number of replicas can run them.
+	// Chores are the periodic background tasks. Any number of replicas can run them.
 	Chores []func(context.Context) error
 }
 
-// New records the switch, and starts nothing.
+// New builds a replica and records its checking switch. No background work starts before [Service.Run].
 func New(ctx context.Context, db *store.DB, log *slog.Logger, config Config) (*Service, error) {
 	trial, err := config.Spool.Create()
 	if err != nil {

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// ingestWait covers two attempts. After it the scan goes on, and the same call finds it.
+	// ingestWait is how long a call waits, which covers two attempts. After that the scan goes on, and repeating the call finds it.
 	ingestWait = 10 * time.Minute
-	// maxWaiting is for one app.
+	// maxWaiting is how many ingests one app can have queued.
 	maxWaiting = 100
 )
 
@@ -25,7 +25,7 @@ var (
 	errStillScanning = server.NewProblem(http.StatusServiceUnavailable, "still_scanning", "The scan has not ended yet. Ask again with the same key.")
 )
 
-// An ingest is part of a row of the table of that name.
+// An ingest is part of a row of the ingests table.
 type ingest struct {
 	App, Slug, OperationID string
 	SourceRef              store.JSON[inventory.Reference]
@@ -39,7 +39,8 @@ type receipt struct {
 	SnapshotID string            `json:"snapshot_id,omitempty"`
 }
 
-// ingest begins one unless its key is known, and waits for its receipt. A known key is answered whatever is switched off.
+// ingest starts a scan, unless the idempotency key is known, and waits for the receipt. A known key is answered even
+// if source scans are off.
 func (s *Service) ingest(c *server.Call) error {
 	query := c.Query()
 	key := query.Header("Idempotency-Key")
@@ -57,14 +58,14 @@ func (s *Service) ingest(c *server.Call) error {
 	if err != nil {
 		return err
 	}
-	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(ingestWait + server.HandlerTime)) // Only a test's writer has none.
+	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(ingestWait + server.HandlerTime)) // Only a test's writer has no deadline.
 	var answer receipt
 	err = s.db.Hold(c.Ctx, store.Topic(c.Job), ingestWait, time.Second, func() (bool, error) {
 		err := s.db.Read(c.Ctx, func(tx *store.Tx) error {
 			if answer = store.Value[receipt](tx, "SELECT outcome, code FROM ingests WHERE id = $1", c.Job); answer.Outcome != "" {
 				return nil
 			}
-			return s.hasWorker(tx, s.checkers.HasHeartbeat(tx, jobs.Source)) // One that has exited after an abnormal job is on its way back.
+			return s.hasWorker(tx, s.checkers.HasHeartbeat(tx, jobs.Source)) // A worker that exited after an abnormal job is restarting.
 		})
 		return answer.Outcome != "", err
 	})
@@ -77,8 +78,8 @@ func (s *Service) ingest(c *server.Call) error {
 	return server.WriteJSON(c, http.StatusOK, answer, err)
 }
 
-// hasWorker gives nil if one has a live session, or is expected back.
-// A heartbeat alone would not do, since a scan can outlast one.
+// hasWorker returns nil if a source worker has a live session, or is expected back. Heartbeats alone would not do,
+// since a scan can take longer than a heartbeat lasts.
 func (s *Service) hasWorker(tx *store.Tx, isExpected bool) error {
 	switch {
 	case s.checkers.Off || !s.checkers.Has(jobs.Source):

@@ -13,7 +13,7 @@ import (
 
 const maxCatchUp = 1000
 
-// A repository is one that an app wants snapshots of.
+// A repository is a source repository that an app wants snapshots of.
 type repository struct {
 	Slug          string                           `json:"repo_slug"`
 	SourceRef     store.JSON[*inventory.Reference] `json:"source_ref"`
@@ -35,7 +35,7 @@ func readReference(c *server.Call) (json.RawMessage, error) {
 	}
 	// A misspelt name would otherwise erase a reference, or use up a key.
 	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(body, &fields) // It has just been read.
+	_ = json.Unmarshal(body, &fields) // ReadJSON has just parsed the same body.
 	if delete(fields, "repo_slug"); request.Reference == nil && len(fields) > 0 {
 		return nil, server.Invalid("The body has no source_ref, and has a field that is not known.")
 	} else if cmp.Or(request.Slug, slugOf(c)) != slugOf(c) {
@@ -44,7 +44,7 @@ func readReference(c *server.Call) (json.RawMessage, error) {
 	return request.Reference, nil
 }
 
-// putRepository lists a repository for catch-up, in place of its last reference. It keeps its history.
+// putRepository lists a repository for catch-up, and replaces its reference. The repository keeps its history.
 func (s *Service) putRepository(c *server.Call) error {
 	raw, err := readReference(c)
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Service) putRepository(c *server.Call) error {
 	return server.WriteJSON(c, http.StatusOK, listed, err)
 }
 
-// catchUp gives those that were never attempted, and then those that have waited the longest.
+// catchUp lists the repositories to scan next: first those never attempted, then those that have waited the longest.
 func (s *Service) catchUp(c *server.Call) error {
 	query := c.Query()
 	limit, err := strconv.Atoi(cmp.Or(query.Text("limit"), "50"))

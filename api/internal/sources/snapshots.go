@@ -18,7 +18,7 @@ import (
 
 const maxSnapshotBytes, maxReaders = 32 << 20, 16
 
-// A report is a source worker's, on one lease.
+// A report is what a source worker sends at the end of a lease.
 type report struct {
 	LeaseID        string            `json:"leaseId"`
 	Attempt        int               `json:"attempt"`
@@ -47,8 +47,8 @@ func (r *report) validate() error {
 	return nil
 }
 
-// takeSnapshot takes a report as nothing if its lease is not current, as an attempt if it
-// is abnormal, and otherwise to the receipt. The snapshot is written in the same transaction.
+// takeSnapshot handles a worker's report. A report with a stale lease changes nothing, an abnormal one counts as a
+// failed attempt, and any other writes the receipt and the snapshot in one transaction.
 func (s *Service) takeSnapshot(c *server.Call) error {
 	release, err := s.places.Take(c.Ctx, "", 1)
 	if err != nil {
@@ -61,7 +61,7 @@ func (s *Service) takeSnapshot(c *server.Call) error {
 		err = r.validate()
 	}
 	if err == nil && r.FailureCode == "" {
-		c.SHA256, err = r.ArchiveSHA256, s.db.Room(c.Ctx, int64(2*len(body))) // It is in the log too.
+		c.SHA256, err = r.ArchiveSHA256, s.db.Room(c.Ctx, int64(2*len(body))) // Twice the size, because it is also written to the database's log.
 	}
 	if err == nil {
 		err = s.checkers.HeardFrom(c.Ctx, jobs.Source)
@@ -130,7 +130,8 @@ func (s *Service) snapshots(c *server.Call) error {
 	return server.WriteJSON(c, http.StatusOK, history, err)
 }
 
-// serveSnapshot spools its answer, so that a slow reader does not hold the app's one place in memory.
+// serveSnapshot returns a step that serves a snapshot in one format. It spools the answer, so that a slow reader does
+// not hold the app's one place in memory.
 func (s *Service) serveSnapshot(contentType string, write func(inventory.Snapshot, io.Writer) error) server.Step {
 	return func(c *server.Call) error {
 		release, err := s.places.Take(c.Ctx, "readers of "+c.App, maxReaders)

@@ -1,4 +1,4 @@
-// Package sources has source workers make SBOM snapshots of commits, once for each key, and keeps the snapshots.
+// Package sources has source workers make SBOM snapshots of commits, once for each idempotency key, and keeps the snapshots.
 package sources
 
 import (
@@ -17,27 +17,28 @@ import (
 
 // Settings must be the same on every replica.
 type Settings struct {
-	// Organisation is the one on the forge whose repositories can be ingested.
+	// Organisation is the organisation on the forge whose repositories can be ingested.
 	Organisation string
 	// Retention is how long a snapshot is kept, or 0 for ever.
 	Retention time.Duration
 }
 
-// A Service is safe for concurrent use.
+// A Service handles the calls and the jobs of source scans. It is safe for concurrent use.
 type Service struct {
 	Settings
-	// Ingests counts them by outcome.
+	// Ingests counts the finished ingests, by outcome.
 	Ingests *prometheus.CounterVec
 
 	db       *store.DB
 	engine   *jobs.Engine
 	checkers *checkers.Service
-	// places allows each app one snapshot in memory, and the workers one, since it can be several times the size of a file.
+	// places allows one snapshot in memory for each app, and one for all workers, since a snapshot can be several times
+	// the size of a file.
 	places server.Places
 	spool  blobs.Spool
 }
 
-// New defines the source role's job, which waits for a worker for as long as that takes.
+// New returns a Service, and registers the source role's job, which waits for a worker without a time limit.
 func New(engine *jobs.Engine, staff *checkers.Service, spool blobs.Spool, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, checkers: staff, spool: spool, Ingests: server.NewCounter("ingests", "Source scans that ended.", "outcome")}
 	giveUp := func(tx *store.Tx, job *jobs.Job, cause jobs.Cause) {
@@ -66,7 +67,7 @@ func (s *Service) Routes() []server.Route {
 	}
 }
 
-// CheckingRoutes has the source workers' call.
+// CheckingRoutes returns the call with which source workers report.
 func (s *Service) CheckingRoutes() []server.Route {
 	return []server.Route{server.On("POST /checking/v1/jobs/{id}/snapshot", s.checkers.As(jobs.Source), s.takeSnapshot, server.NoContent)}
 }

@@ -10,7 +10,7 @@ const (
 	bulkConnections = 4
 	// quietTime is longer than the pauses between the statements of one small upload.
 	quietTime = 2 * time.Millisecond
-	// slowestBulk is the rate, in bytes a second, down to which a transfer gives way.
+	// slowestBulk is the lowest rate, in bytes a second, to which yielding to other statements can slow a transfer.
 	slowestBulk = 40 << 20
 )
 

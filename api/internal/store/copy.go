@@ -14,7 +14,7 @@ import (
 	"github.com/georgysavva/scany/v2/sqlscan"
 )
 
-// ErrNotSQLite is for what only an SQLite file can do.
+// ErrNotSQLite is returned by an operation that works only on an SQLite file.
 var ErrNotSQLite = errors.New("the database is no SQLite file")
 
 // Backup writes the database as it is at one moment to a new file, which appears only when it is whole.
@@ -30,7 +30,7 @@ func (db *DB) Backup(ctx context.Context, path string) error {
 	if err := createPrivate(partial); err != nil {
 		return err
 	}
-	defer os.Remove(partial) //nolint:errcheck // It has gone after a success.
+	defer os.Remove(partial) //nolint:errcheck // After a success the file has been renamed.
 	statement := "VACUUM INTO $1"
 	if Value[int](&Tx{ctx: ctx, link: plainLink{db.pool}}, "PRAGMA auto_vacuum") == 0 {
 		statement = shrinkable + statement
@@ -52,7 +52,7 @@ func syncPath(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-// Seize migrates an SQLite file and keeps all other processes out of it. It fails if one has it open.
+// Seize migrates an SQLite file and locks all other processes out of it. It fails if another process has the file open.
 func (db *DB) Seize(ctx context.Context) error {
 	if err := db.lockOut(ctx); err != nil { // A running API of an earlier release must not have its schema changed.
 		return err
@@ -91,8 +91,8 @@ func (t *Tx) RequireUnused() error {
 	return nil
 }
 
-// CopyTo copies an SQLite database, except for a table that is left out, to an unused one of the same schema.
-// It is one transaction, which ends with finish.
+// CopyTo copies an SQLite database, except for the table leftOut, to an empty database of the same schema. It uses one
+// transaction, and calls finish just before the commit.
 func (db *DB) CopyTo(ctx context.Context, target *DB, leftOut string, finish func(*Tx)) error {
 	begun, err := target.pool.BeginTx(ctx, nil)
 	if err != nil {
@@ -120,7 +120,7 @@ func (db *DB) copyTable(from, to *Tx, table string) error {
 	if err != nil {
 		return err
 	}
-	defer rows.Close() //nolint:errcheck // Err has the same to say.
+	defer rows.Close() //nolint:errcheck // rows.Err reports the same error.
 	for to.err == nil && rows.Next() {
 		var row map[string]any
 		to.Fail(sqlscan.ScanRow(&row, rows))

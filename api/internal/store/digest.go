@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// Digest names a list of texts. It gives each its length, so that no two lists have
-// one name. Stored ids come from it, so it must never change.
+// Digest returns the SHA-256 of a list of strings. Each string is prefixed with its length, so that no two lists
+// collide. Stored ids come from it, so it must never change.
 func Digest(parts ...string) string {
 	hash := sha256.New()
 	for _, part := range parts {

@@ -17,11 +17,11 @@ type link interface {
 	// send may hold the statement back, and leave its error to the next call.
 	send(ctx context.Context, statement string, args []any) error
 	change(ctx context.Context, statement string, args []any) (rows int64, err error)
-	// query fills a slice.
+	// query scans the result into rows, which points to a slice.
 	query(ctx context.Context, rows any, query string, args []any) error
 }
 
-// A plainLink goes through database/sql. It is SQLite's, and so leaves out row locks, which one writer does not need.
+// A plainLink is SQLite's link, through database/sql. It strips row locks from statements, since a single writer needs none.
 type plainLink struct {
 	connection interface {
 		sqlscan.Querier
@@ -60,7 +60,7 @@ func (db *DB) withPipeline(ctx context.Context, use func(*pipeline) error) error
 	if err != nil {
 		return explain(err)
 	}
-	defer borrowed.Close() //nolint:errcheck // That only gives it back.
+	defer borrowed.Close() //nolint:errcheck // Close only returns the connection to the pool.
 	return borrowed.Raw(func(raw any) error {
 		connection := raw.(*stdlib.Conn).Conn()
 		defer func() {

@@ -61,7 +61,7 @@ func (db *DB) Current(ctx context.Context) (bool, error) {
 // little free space and can be resumed. Like every migration it must never change, and so does not use package blobs.
 func (db *DB) splitFiles(ctx context.Context, pool *sql.DB) error {
 	const pieceSize = 32 << 10
-	if db.postgres != nil { // PDFs are compressed already, and trying again takes most of the time of a write.
+	if db.postgres != nil { // PDFs are compressed already, and compressing them again takes most of the time of a write.
 		if _, err := pool.ExecContext(ctx, "ALTER TABLE pieces ALTER content SET STORAGE EXTERNAL"); err != nil {
 			return err
 		}

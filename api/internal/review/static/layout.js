@@ -34,7 +34,7 @@ function buttons() {
   return new Map([...document.querySelectorAll("details[open] button")].map((button) => [button.dataset.key, button.getBoundingClientRect()]));
 }
 
-// steadily makes a change, and scrolls by as much as that moved the open panel, or else the card in use.
+// steadily applies a change, and then scrolls so that the open panel, or else the card in use, stays where it was.
 export function steadily(change) {
   const card = openPanel()?.closest("article") ?? cardInUse();
   const anchors = card ? [`#${card.id} [open] .panel`, `#${card.id}`] : [];

@@ -11,13 +11,14 @@ const byID = (id) => document.getElementById(id);
 const signedIn = () => document.body.dataset.screen === "cards";
 const { changes } = document.body.dataset;
 let { revision } = document.body.dataset;
-// sources has the HTML that each live part came as, before the reviewer touched it.
+// sources maps each live part to the HTML that the server sent for it, before the reviewer touched it.
 const sources = new WeakMap();
 
 export const parse = async (answer) => new DOMParser().parseFromString(await answer.text(), "text/html");
 const describe = (card) => `${card.querySelector("h2").textContent}: ${card.dataset.state}`;
 
-// replace carries over the open panel, the typed reason and the focus. It reports whether there was a change.
+// replace swaps an element for its new version, keeping the open panel, the typed reason and the focus. It reports
+// whether anything changed.
 function replace(old, fresh) {
   if (sources.get(old) === fresh.outerHTML) return false;
   sources.set(fresh, fresh.outerHTML);
@@ -42,7 +43,7 @@ function isOlder(card, other) {
   return (a[0] - b[0] || a[1] - b[1]) < 0;
 }
 
-// merge gives the cards that are new, apart from older ones that only fill up the end of the page.
+// merge updates the list from a fresh page. It returns the new cards, except older ones that only fill up the end of the page.
 function merge(page) {
   const [listed, added, news] = [[...page.querySelectorAll("#cards > article")], [], []];
   const fresh = new Map([...listed, ...(page.getElementById("departed")?.content.children ?? [])].map((card) => [card.id, card]));
@@ -105,7 +106,7 @@ async function poll() {
 
 let polls = Promise.resolve();
 
-// refresh waits for the polls before it, so that an old answer never follows a newer one.
+// refresh polls the server once earlier polls have ended, so that an old answer never follows a newer one.
 export function refresh() {
   const showOffline = (is) => byID("offline")?.toggleAttribute("hidden", !is);
   return (polls = polls.then(poll).then(() => showOffline(false), () => showOffline(true)));

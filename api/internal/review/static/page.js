@@ -3,10 +3,10 @@ import { forgetDrafts, restoreDraft } from "./drafts.js";
 import { cards, closePanel, openPanel, steadily } from "./layout.js";
 import { parse, refresh, watch } from "./live.js";
 
-// A refused form has left its own address, and a reload would send it again.
+// After a refused form the address is the form's own, and a reload would submit it again.
 if (/\/(decision|erasure)$/.test(location.pathname)) history.replaceState(null, "", document.body.dataset.address + location.hash);
 
-// Whatever else is clicked may move the page, so no button that decides is left on it.
+// A click outside the panel may move the page, so close the panel, with its buttons that decide.
 document.addEventListener("click", ({ target }) => {
   if (!openPanel()?.contains(target)) closePanel();
 }, true);
@@ -25,7 +25,7 @@ document.addEventListener("keydown", ({ key, isComposing }) => {
 });
 addEventListener("pagehide", closePanel);
 
-// send gives the words of a refusal, or "".
+// send submits a form, and returns the message of a refusal, or "".
 async function send(form, submitter) {
   try {
     const body = new URLSearchParams(new FormData(form, submitter));

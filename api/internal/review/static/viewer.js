@@ -34,7 +34,7 @@ document.addEventListener("click", (event) => {
 
 previous.addEventListener("click", () => turnTo(shown.page - 1));
 next.addEventListener("click", () => turnTo(shown.page + 1));
-// A click on the backdrop has the dialog as its target. The second half of a double click on a thumbnail is not one to act on.
+// A click on the backdrop has the dialog as its target. The second click of a double click on a thumbnail is ignored.
 dialog.addEventListener("click", ({ target, detail }) => target === dialog && detail < 2 && dialog.close());
 dialog.addEventListener("keydown", (event) => {
   const page = { ArrowLeft: shown.page - 1, ArrowRight: shown.page + 1, Home: 1, End: shown.pictures }[event.key];
