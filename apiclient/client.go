@@ -24,14 +24,14 @@ import (
 const (
 	contractVersion = 1
 	maxJSONBytes    = 16 << 10
-	// callTime bounds a call, apart from the time for which the API holds it.
+	// callTime is the timeout of a call, not counting the time for which the API may hold it.
 	callTime = 10 * time.Second
 )
 
-// A Status is an answer that is not the one that was hoped for.
+// A Status is an unexpected HTTP status, as an error.
 type Status int
 
-// The answers that mean more than "later".
+// The statuses that have a special meaning. Any other means "try again later".
 const (
 	Unauthorized Status = http.StatusUnauthorized
 	// NotFound means that checking is off, or that the API is too old to have the call.
@@ -48,19 +48,19 @@ func (s Status) Error() string {
 type Client struct {
 	// Transport may be replaced before the first call.
 	Transport http.RoundTripper
-	// Role, if it is set, makes the API refuse the secret of another, whose jobs this checker would spoil.
+	// Role, if it is set, makes the API refuse another role's secret, since this checker would spoil that role's jobs.
 	Role string
 
 	base, checkerID string
 }
 
-// Lengths are checked apart: a pattern with a long count would slow every start of lazaret.
+// Lengths are checked separately, because compiling a pattern with a large repeat count would slow every start of lazaret.
 var (
 	checkerIDSyntax  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 	credentialSyntax = regexp.MustCompile(`^[A-Za-z0-9._~+/=-]+$`)
 )
 
-// New takes the address of the API's private listener.
+// New returns a Client for the API whose private listener is at address.
 func New(address, checkerID string) (*Client, error) {
 	base, err := url.Parse(address)
 	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
@@ -76,7 +76,7 @@ func New(address, checkerID string) (*Client, error) {
 // A Secret is a credential. It does not show in logs or formatted text.
 type Secret struct{ reveal func() string }
 
-// NewSecret refuses what cannot be a bearer credential.
+// NewSecret wraps text as a Secret. It fails if text cannot be a bearer token.
 func NewSecret(text string) (Secret, error) {
 	if len(text) > 512 || !credentialSyntax.MatchString(text) {
 		return Secret{}, errors.New("it must be at most 512 hex or base64 characters")
@@ -84,7 +84,7 @@ func NewSecret(text string) (Secret, error) {
 	return Secret{func() string { return text }}, nil
 }
 
-// A Session makes the calls that need its token.
+// A Session is a checker's open session. Its methods are the calls that need the session token.
 type Session struct {
 	client *Client
 	token  Secret

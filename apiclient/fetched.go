@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// scanTime is how long the API may take over the bytes before it answers.
+// scanTime is how long the API may spend scanning the bytes before it answers.
 const scanTime = 15 * time.Second
 
-// Fetched is the report on a fetch job: a FailureCode, or all the rest.
+// Fetched is the report on a fetch job. It has either a FailureCode or all the other fields.
 type Fetched struct {
 	Content     []byte
 	FinalURL    string
@@ -18,7 +18,7 @@ type Fetched struct {
 	FailureCode string
 }
 
-// ReportFetched can be repeated.
+// ReportFetched sends the report on a fetch job. It is safe to repeat.
 func (s *Session) ReportFetched(ctx context.Context, lease *Lease, fetched Fetched) error {
 	call := request{method: "PUT", path: "jobs/" + lease.JobID + "/fetched?leaseId=" + lease.LeaseID}
 	if fetched.FailureCode != "" {

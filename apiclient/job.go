@@ -15,7 +15,7 @@ type Job struct {
 	Call func(ctx context.Context, name string, call func(context.Context, *Session) error) error
 }
 
-// An Ending is what a role tells its supervisor of a job.
+// An Ending tells the supervisor how a role's job ended.
 type Ending struct {
 	// Outcome and Code come from fixed lists. Outcome is empty if no work was done.
 	Outcome, Code string

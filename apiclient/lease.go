@@ -31,16 +31,16 @@ type Lease struct {
 		MaxBytes int `json:"maxBytes"`
 		MaxPages int `json:"maxPages"`
 	} `json:"limits"`
-	// SHA256 and Size are an inspect job's, URL is a fetch job's, and Source a source job's.
+	// SHA256 and Size are set for an inspect job, URL for a fetch job, and Source for a source job.
 	SHA256 string `json:"sha256"`
 	Size   int    `json:"size"`
 	URL    string `json:"url"`
 	Source Source `json:"source"`
-	// Allow, Disarm and Pictures say what else an inspect job asks for. An API that sends none of them takes nothing but a plain result.
+	// Allow, Disarm and Pictures say what else an inspect job asks for. An API that sends none of them accepts only a plain result.
 	Allow    []string `json:"allow"`
 	Disarm   bool     `json:"disarm"`
 	Pictures int      `json:"pictures"`
-	// Life is what was left of the lease when it came, by the API's clock alone.
+	// Life is the time that was left of the lease when it arrived, measured by the API's clock alone.
 	Life time.Duration `json:"-"`
 }
 
@@ -88,13 +88,13 @@ func parseLease(body []byte, date string) (*Lease, error) {
 	return lease, nil
 }
 
-// The bytes came whole, and are not the lease's. Asking again would not help.
+// These errors say that a complete download does not match the lease. Asking again would not help.
 var (
 	ErrWrongLength = errors.New("the bytes do not have the lease's length")
 	ErrWrongDigest = errors.New("the bytes do not have the lease's digest")
 )
 
-// Bytes writes the leased file, and fails unless it has the lease's length and digest.
+// Bytes downloads the leased file, and fails unless it has the lease's length and digest.
 // It builds the path itself, so that no answer can send the token elsewhere.
 func (s *Session) Bytes(ctx context.Context, lease *Lease, to io.Writer) error {
 	path, hash := "jobs/"+lease.JobID+"/bytes?leaseId="+lease.LeaseID, sha256.New()
@@ -108,7 +108,7 @@ func (s *Session) Bytes(ctx context.Context, lease *Lease, to io.Writer) error {
 	return err
 }
 
-// GiveBack ends a lease at no cost to the job. An API that lacks this call answers [NotFound].
+// GiveBack ends a lease without counting an attempt. An API that lacks this call answers [NotFound].
 func (s *Session) GiveBack(ctx context.Context, lease *Lease) error {
 	body, err := json.Marshal(struct {
 		LeaseID string `json:"leaseId"`

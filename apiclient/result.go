@@ -22,7 +22,7 @@ type Result struct {
 	Copy     *Copy     `json:"copy,omitempty"`
 }
 
-// A Picture is one of the first pages of a file that has passed.
+// A Picture is the rendering of one of the first pages of a file that has passed.
 type Picture struct {
 	Width  int `json:"width"`
 	Height int `json:"height"`
@@ -30,7 +30,7 @@ type Picture struct {
 	RGB []byte `json:"-"`
 }
 
-// A Copy is a disarmed one, of a file that is refused.
+// A Copy is the disarmed copy of a refused file.
 type Copy struct {
 	SHA256          string   `json:"sha256"`
 	Size            int      `json:"size"`
@@ -51,7 +51,7 @@ type Inspection struct {
 	PDFVersion    string   `json:"pdfVersion,omitempty"`
 }
 
-// Report sends a result. It can be repeated.
+// Report sends the result of an inspect job. It is safe to repeat.
 func (s *Session) Report(ctx context.Context, lease *Lease, result Result) error {
 	body, err := json.Marshal(result)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// A Source is a source job's work. It holds no URL: the worker knows its forge.
+// A Source is the commit that a source job scans. It holds no URL, since the worker knows its forge.
 type Source struct {
 	Repository string `json:"repository"`
 	Revision   string `json:"revision"`
@@ -43,7 +43,7 @@ type Package struct {
 	Manifest string `json:"manifest"`
 }
 
-// ReportSnapshot can be repeated.
+// ReportSnapshot sends the report on a source job. It is safe to repeat.
 func (s *Session) ReportSnapshot(ctx context.Context, lease *Lease, snapshot Snapshot) error {
 	body, err := json.Marshal(snapshot)
 	if err == nil {

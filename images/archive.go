@@ -48,7 +48,7 @@ func archiveFiles(index v1.ImageIndex, tag name.Tag) (files, error) {
 		if err != nil {
 			return nil, err
 		}
-		// In manifest.json a tag names one image. That is this machine's, if it was built.
+		// In manifest.json a tag can name only one image. Use this machine's architecture, if it was built.
 		if i == 0 || entry.Platform.Architecture == runtime.GOARCH {
 			docker = blobs
 		}

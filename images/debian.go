@@ -16,12 +16,12 @@ import (
 type Packages struct {
 	architecture Architecture
 	root         string
-	// owners gives the package of each path that is no directory.
+	// owners maps each path, except directories, to its package.
 	owners   map[string]string
 	controls map[string][]byte
 }
 
-// Unpack unpacks every .deb file of the directory debs into root. It runs no script of theirs.
+// Unpack unpacks every .deb file of the directory debs into root. It runs none of the packages' scripts.
 func Unpack(ctx context.Context, architecture Architecture, debs, root string) (*Packages, error) {
 	archives, _ := filepath.Glob(filepath.Join(debs, "*.deb"))
 	if len(archives) == 0 {
@@ -66,7 +66,8 @@ func (p *Packages) matches(pattern string) []string {
 	return paths
 }
 
-// command runs a program of the packages on their own loader and libraries. Unlike a chroot, that needs no privilege.
+// command returns a command that runs one of the packages' programs with their own loader and libraries. Unlike a
+// chroot, that needs no privilege.
 func (p *Packages) command(ctx context.Context, program string, args ...string) (*exec.Cmd, error) {
 	loaders := p.matches("/usr/lib/*-linux-gnu/ld-linux-*")
 	if len(loaders) == 0 {

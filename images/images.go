@@ -28,13 +28,13 @@ type Recipe struct {
 	Name string
 	// Entrypoint is one of our own programs.
 	Entrypoint string
-	// Beside are more of our own programs, which must be static.
+	// Beside lists more of our own programs to include. They must be statically linked.
 	Beside    []string
 	Args, Env []string
 	Ports     []int
 	// Paths are patterns for files and directories of Debian's packages.
 	Paths []string
-	// Foreign is a program under Apache-2.0 that Debian does not have. The builder is given it.
+	// Foreign names an Apache-2.0 program that Debian does not have. [Inputs] gives its path.
 	Foreign string
 	// Writable is a directory that belongs to [User], and is meant for a volume.
 	Writable string
@@ -156,10 +156,10 @@ func (r Recipe) image(ctx context.Context, in Inputs) (v1.Image, error) {
 	return image, nil
 }
 
-// system gives all that is not ours.
+// system returns the files of the lower layer: everything but our own programs.
 func (r Recipe) system(ctx context.Context, in Inputs) (files, error) {
 	t := &tree{debian: in.Debian, native: in.Native, files: files{}, packages: map[string]bool{}}
-	// Scanners read os-release to know whose advisories apply.
+	// Vulnerability scanners read os-release to know whose advisories apply.
 	for _, pattern := range append([]string{"/etc/os-release", "/usr/share/common-licenses"}, r.Paths...) {
 		if err := t.addMatches(pattern); err != nil {
 			return nil, err

@@ -25,7 +25,7 @@ type file struct {
 	writableDirectory bool
 }
 
-// files are by their absolute paths. The directories above them are implied.
+// files maps absolute paths to files. Their parent directories are implied.
 type files map[string]file
 
 func (f files) writeTar(out io.Writer) error {

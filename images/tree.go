@@ -87,7 +87,7 @@ func (t *tree) take(name string, f file) {
 	t.files[name], t.packages[t.debian.owners[name]] = f, true
 }
 
-// resolve follows symbolic links as they will lead inside the image, and gives those on the way.
+// resolve follows symbolic links as they will resolve inside the image. It returns the final path, and the links on the way.
 func (t *tree) resolve(name string) (resolved string, links map[string]string, err error) {
 	resolved, links = "/", map[string]string{}
 	for rest, followed := strings.Split(name, "/"), 0; len(rest) > 0; {
@@ -114,7 +114,7 @@ func (t *tree) resolve(name string) (resolved string, links map[string]string, e
 	return resolved, links, nil
 }
 
-// addLibrariesOf takes the loader and the libraries that a file on this machine names.
+// addLibrariesOf adds the loader and the libraries that an ELF file on this machine links to.
 func (t *tree) addLibrariesOf(program string) error {
 	binary, err := elf.Open(program)
 	if err != nil {
@@ -151,7 +151,7 @@ func (t *tree) addLibrariesOf(program string) error {
 	return nil
 }
 
-// addForeign takes a Go program from outside Debian, which needs no library that lazaret lacks.
+// addForeign adds a Go program from outside Debian. It must need no library beyond those of lazaret.
 func (t *tree) addForeign(name, program string) error {
 	content, err := os.ReadFile(program)
 	if err != nil {

@@ -8,9 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ReapOrphans collects, until ctx ends, the processes that PID 1 inherits. It does
-// so only between jobs, or it could take a tool's status from the sandbox. Nothing
-// else in the process may have children while it runs.
+// ReapOrphans reaps the processes that PID 1 inherits, until ctx ends. It does so only between jobs, or it could take
+// a tool's exit status away from the sandbox. Nothing else in the process may have children while it runs.
 func (s *Supervisor) ReapOrphans(ctx context.Context) {
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, unix.SIGCHLD)
@@ -18,7 +17,7 @@ func (s *Supervisor) ReapOrphans(ctx context.Context) {
 	for {
 		s.working.Lock()
 		for pid := 1; pid > 0; {
-			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil) // An error means that there are none.
+			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil) // An error means that there are no children.
 		}
 		s.working.Unlock()
 		select {

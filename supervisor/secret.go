@@ -24,7 +24,7 @@ func TakeSecret() (apiclient.Secret, error) {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return apiclient.Secret{}, fmt.Errorf("become non-dumpable: %w", err)
 	}
-	text := strings.TrimSpace(os.Getenv(SecretVariable)) // Go's copy, which the overwriting spares.
+	text := strings.TrimSpace(os.Getenv(SecretVariable)) // This reads Go's own copy, which the overwriting below does not touch.
 
 	// os.Unsetenv leaves the block that the kernel wrote, which /proc/PID/environ shows.
 	for entry := C.environment(); *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {

@@ -34,7 +34,7 @@ func sleep(ctx context.Context, duration time.Duration) error {
 
 type apiCall = func(context.Context, *apiclient.Session) error
 
-// call repeats a call until it succeeds or ctx ends. Only 401 costs it its token.
+// call repeats a call until it succeeds or ctx ends. Only a 401 makes it drop the session.
 func (s *Supervisor) call(ctx context.Context, name string, attempt apiCall) error {
 	delay, reopened := backoff{most: lastDelay}, false
 	for {
@@ -59,7 +59,7 @@ func (s *Supervisor) call(ctx context.Context, name string, attempt apiCall) err
 	}
 }
 
-// callForJob also ends when the lease is lost.
+// callForJob is [Supervisor.call] for a call about a job: it also gives up when the lease is lost.
 func (s *Supervisor) callForJob(ctx context.Context, name string, attempt apiCall) error {
 	var lost error
 	err := s.call(ctx, name, func(ctx context.Context, session *apiclient.Session) error {
@@ -72,7 +72,7 @@ func (s *Supervisor) callForJob(ctx context.Context, name string, attempt apiCal
 	return errors.Join(err, lost)
 }
 
-// currentSession opens one if there is none, however long that takes.
+// currentSession returns the session, and opens a new one if there is none, however long that takes.
 func (s *Supervisor) currentSession(ctx context.Context) (*apiclient.Session, error) {
 	select {
 	case s.opening <- struct{}{}:
@@ -107,7 +107,7 @@ func (s *Supervisor) failed(call string, err error) {
 	s.Log.Warn("a call failed", "call", call, "error", err)
 }
 
-// keepRenewing has its own timer, so that neither a long job nor a backoff lets the session lapse.
+// keepRenewing renews the session on its own timer, so that neither a long job nor a backoff lets the session lapse.
 func (s *Supervisor) keepRenewing(ctx context.Context) {
 	for sleep(ctx, renewEvery) == nil {
 		_ = s.call(ctx, "renew", func(ctx context.Context, session *apiclient.Session) error { return session.Renew(ctx) })

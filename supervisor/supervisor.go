@@ -3,7 +3,7 @@
 // whatever a hostile file left behind dies with the container. It never ends
 // because the API refused it or could not be reached.
 //
-// Call [TakeSecret] first of all, and then [Supervisor.Run]. What a job is, it does not know.
+// Call [TakeSecret] first of all, and then [Supervisor.Run]. The package knows nothing of what a job does.
 package supervisor
 
 import (
@@ -19,15 +19,15 @@ import (
 
 const (
 	leaseWait = 25 * time.Second
-	// wasHeld tells a call that the API held from one that it answered at once.
+	// wasHeld is the duration that separates a call that the API held from one that it answered at once.
 	wasHeld = time.Second
-	// reportTime is the end of a lease that is kept for the report.
+	// reportTime is the last part of a lease, which is reserved for the report.
 	reportTime = 15 * time.Second
-	// farewellTime bounds the end of the session, which is only a courtesy.
+	// farewellTime is the timeout of the call that ends the session, which is only a courtesy.
 	farewellTime = 3 * time.Second
 )
 
-// Each says that the process must now exit.
+// The errors of [Supervisor.Run]. After either, the process must exit.
 var (
 	ErrAbnormalJob = errors.New("a job ended abnormally")
 	ErrUnfit       = errors.New("this host could not do a job")
@@ -43,14 +43,14 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// A Supervisor runs once.
+// A Supervisor leases jobs and hands them to a role. It can be run only once.
 type Supervisor struct {
 	Config
 	metrics *metrics
 	// opening is held while a session is being opened.
 	opening chan struct{}
 	session atomic.Pointer[apiclient.Session]
-	// working is held during a job, whose children are not to be reaped by others.
+	// working is held during a job, so that the job's children are not reaped as orphans.
 	working sync.Mutex
 }
 
@@ -59,8 +59,8 @@ func New(config Config) *Supervisor {
 	return &Supervisor{Config: config, metrics: newMetrics(), opening: make(chan struct{}, 1)}
 }
 
-// Run leases jobs until stop ends, when it finishes the one under way and gives
-// nil, or until one is abnormal or shows that this host is unfit.
+// Run leases jobs until stop ends, and then finishes the current job and returns nil. It returns an error as soon as a
+// job ends abnormally, or shows that this host is unfit.
 func (s *Supervisor) Run(stop context.Context) error {
 	alive, die := context.WithCancel(context.WithoutCancel(stop))
 	var renewing sync.WaitGroup
@@ -104,7 +104,7 @@ func (s *Supervisor) work(ctx context.Context, lease *apiclient.Lease) apiclient
 	ctx, cancel := context.WithTimeout(ctx, lease.Life)
 	defer cancel()
 
-	// A short lease is divided as the usual 55 s are.
+	// A short lease is split between work and report in the same proportion as the usual 55 s.
 	deadline := started.Add(lease.Life - min(reportTime, lease.Life*15/55))
 	ending := s.Do(ctx, apiclient.Job{Lease: lease, WorkDeadline: deadline, Call: s.callForJob})
 	if ending.Unfit {
@@ -130,7 +130,8 @@ func (s *Supervisor) work(ctx context.Context, lease *apiclient.Lease) apiclient
 	return ending
 }
 
-// giveBack does not repeat a call that the API lacks. The lease then runs out, and another checker gets the job.
+// giveBack returns a job to the API. If the API lacks that call, it does not retry: the lease expires, and another
+// checker gets the job.
 func (s *Supervisor) giveBack(ctx context.Context, lease *apiclient.Lease) error {
 	var missing error
 	err := s.callForJob(ctx, "give-back", func(ctx context.Context, session *apiclient.Session) error {

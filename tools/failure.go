@@ -14,7 +14,7 @@ const (
 	ToolUnavailable  FailureCode = "tool_unavailable"
 )
 
-// Abnormal reports whether a tool ended as one that was taken over might.
+// Abnormal reports whether a tool ended in a way that could mean that it was compromised.
 func (c FailureCode) Abnormal() bool {
 	return c == Timeout || c == Crashed || c == LimitExceeded || c == SandboxViolation
 }
@@ -41,9 +41,9 @@ type HostFault struct{ Err error }
 func (f *HostFault) Error() string { return "the sandbox failed: " + f.Err.Error() }
 func (f *HostFault) Unwrap() error { return f.Err }
 
-// Provenance says what a job is done with.
+// Provenance records the wall, the tools and the profiles that a job ran with.
 type Provenance struct {
 	Wall string
-	// Versions and ProfileDigests are by the tools' names.
+	// Versions and ProfileDigests are keyed by the tools' names.
 	Versions, ProfileDigests map[string]string
 }

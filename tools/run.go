@@ -15,7 +15,7 @@ import (
 
 // A Call is one run of a tool.
 type Call struct {
-	// Tool is its name in messages.
+	// Tool is the tool's name in messages.
 	Tool    string
 	Program *sandbox.Program
 	// Command's Stderr is not used.
@@ -26,7 +26,7 @@ type Call struct {
 	Line func(untrusted []byte)
 }
 
-// Run gives no error only if the tool exited with one of its codes, and reported no failed
+// Run runs a tool. It returns no error only if the tool exited with one of its codes, and reported no failed
 // allocation. Otherwise the error is a [Failure], a [HostFault], or that of a cancelled ctx.
 func Run(ctx context.Context, call Call) (sandbox.Result, error) {
 	starved := false
@@ -63,17 +63,18 @@ func Run(ctx context.Context, call Call) (sandbox.Result, error) {
 	return result, Fail(Crashed, ended)
 }
 
-// failedAllocation has the words of Poppler, qpdf, libjpeg and Go. It is anchored, because other messages quote the input.
+// failedAllocation matches the out-of-memory messages of Poppler, qpdf, libjpeg and Go. It is anchored, because other
+// messages quote the input.
 var failedAllocation = regexp.MustCompile(`^Out of memory$|: +std::bad_alloc$|^Insufficient memory|` +
 	`^(Syntax|Internal) (Error|Warning)( \([0-9]+\))?: (Splash::\w+\. )?(Couldn't allocate|Failed to allocate|Failed allocation)|` +
 	`^fatal error: (runtime: )?(out of memory|cannot allocate memory)`)
 
 func reportsFailedAllocation(line []byte) bool {
-	mayMatch := bytes.Contains(line, []byte("memory")) || bytes.Contains(line, []byte("alloc")) // This test is the quick one.
+	mayMatch := bytes.Contains(line, []byte("memory")) || bytes.Contains(line, []byte("alloc")) // This is quicker than the regular expression.
 	return mayMatch && failedAllocation.Match(line)
 }
 
-// EachLine passes on each line of a stream. One that is longer than its buffer comes in pieces.
+// EachLine calls use for each line of a stream. A line that is longer than the buffer comes in pieces.
 func EachLine(stream io.Reader, use func(line []byte)) {
 	lines := bufio.NewReader(stream)
 	for {

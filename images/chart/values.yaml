@@ -4,7 +4,7 @@ image:
   # Required. The images are REPOSITORY/checker, REPOSITORY/api and so on.
   repository: ""
   tag: latest
-  # By image, in place of the tag. make images writes these, and the repository, to dist/images/values.yaml.
+  # Digests by image name, used in place of the tag. make images writes them, and the repository, to dist/images/values.yaml.
   digests: {}
   # Names of Secrets.
   pullSecrets: []
@@ -16,23 +16,23 @@ checking: true
 assignedUser: false
 
 secrets:
-  # A Secret of your own, with the keys submit-token, review-token, and those listed below
-  # for what is on. Without one, the chart makes random values and keeps them across upgrades.
+  # A Secret of your own, with the keys submit-token, review-token, and those listed below for each enabled feature.
+  # Without one, the chart makes random values and keeps them across upgrades.
   existing: ""
   # The keys of the bootstrap secrets that the API accepts from each role's checkers.
   inspect: [inspect-1]
   fetch: [fetch-1]
   source: [source-1]
-  # Those of the secrets for objects' tags, of which the first signs.
+  # The keys of the secrets that authenticate objects' tags. The first one signs.
   tag: [tag-1]
-  # Those of the default app's callback keys, each 64 hex digits.
+  # The keys that hold the default app's callback keys, each 64 hex digits.
   callback: [callback-1]
   # A Secret whose key apps.toml lists more apps. Count them in api.apps.
   apps: ""
 
-# The default app's. Other apps have theirs in secrets.apps.
+# The default app's policy. Other apps have their policies in secrets.apps.
 policy:
-  # What it accepts in a file: invoice-xml, content-credentials, permissions-password.
+  # What the app accepts in a file: invoice-xml, content-credentials, permissions-password.
   allow: []
   # true replaces a refused file by a disarmed copy, where that is possible.
   disarm: false
@@ -40,7 +40,7 @@ policy:
   autoApprove: false
 
 limits:
-  # These two are for the default app, and for each app whose policy has none.
+  # These two limits apply to the default app, and to each app whose policy sets none.
   maxMiB: 8
   maxPages: 200
   # The largest max_bytes of any app in secrets.apps, or 0 for maxMiB. The checkers and the
@@ -67,7 +67,7 @@ bucket:
   # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. Without one, the API uses its pod's identity.
   secret: ""
 
-# How long each is kept, as a duration such as 720h.
+# How long each kind of data is kept, as a duration such as 720h.
 retention:
   # The bytes of failed, blocked and rejected files.
   unwanted: 168h
@@ -76,10 +76,10 @@ retention:
   snapshots: ""
 
 api:
-  # More than one needs PostgreSQL. clamd has threads for four.
+  # More than one replica needs PostgreSQL. clamd has threads for four replicas.
   replicas: 1
   cpus: 2
-  # How many apps there are. The spool's size follows from it, and with source scans the memory limit.
+  # How many apps there are. It sets the spool's size and, with source scans, the memory limit.
   apps: 1
   # For the API's own ServiceAccount, such as eks.amazonaws.com/role-arn.
   accountAnnotations: {}
@@ -90,7 +90,7 @@ api:
 
 inspect:
   replicas: 2
-  # The one of secrets.inspect that the checkers hold.
+  # Which key of secrets.inspect the checkers use.
   secret: inspect-1
   # The CPU limit, and how many tools run at once. The memory limit follows from it,
   # and the requests must stay below both.
@@ -101,18 +101,18 @@ inspect:
   nodeSelector: {}
   tolerations: []
 
-# Gives a checker a new pod after an abnormal job. It alone has a Kubernetes token, which can only watch and
-# delete the checkers' pods. Without it, a few hostile files can keep every checker down for minutes.
+# Gives a checker a new pod after an abnormal job. Only the replacer has a Kubernetes token, which can only watch and
+# delete the checkers' pods. Without the replacer, a few hostile files can keep every checker down for minutes.
 replacer:
   enabled: true
   nodeSelector: {}
   tolerations: []
 
-# Links.
+# Downloads of PDFs that are proposed as links.
 fetch:
   enabled: false
   replicas: 1
-  # The one of secrets.fetch that the fetchers hold.
+  # Which key of secrets.fetch the fetchers use.
   secret: fetch-1
   requests: {cpu: 20m, memory: 64Mi}
   runtimeClassName: ""
@@ -122,15 +122,16 @@ fetch:
 # SBOM snapshots: see docs/sources.md.
 source:
   enabled: false
-  # The forge's URL, and the one organisation on it. That also gives the default app's submit token the scope.
+  # The forge's URL, and the one organisation on it. Setting the organisation also gives the default app's submit token
+  # the scope "sources".
   forge: ""
   organisation: ""
   # true for a forge that has PREFIX_ARCHIVE_FILES=false.
   unprefixedArchives: false
-  # A ConfigMap of more certificate authorities, for a forge with a private one.
+  # A ConfigMap of extra certificate authorities, for a forge with a private CA.
   certificates: ""
   replicas: 1
-  # The one of secrets.source that the workers hold.
+  # Which key of secrets.source the workers use.
   secret: source-1
   requests: {cpu: 100m, memory: 512Mi}
   runtimeClassName: ""
@@ -146,7 +147,7 @@ objects:
   requestsPerMinute: 120
 
 callbacks:
-  # The default app's.
+  # The default app's callback URL.
   url: ""
 
 clamd:

@@ -45,15 +45,15 @@ type process interface {
 	// wait gives the exit code, or 128 plus the signal, once nothing of the container is left.
 	wait() (int, error)
 	signal(syscall.Signal) error
-	// names gives the container's processes, from process 1 on.
+	// names returns the names of the container's processes, starting with PID 1.
 	names(context.Context) ([]string, error)
 }
 
 // Options change the image's own configuration.
 type Options struct {
-	// Entrypoint drops the image's arguments too.
+	// Entrypoint, if it is set, also drops the image's own arguments.
 	Entrypoint, Args, Env []string
-	// Volumes are directories of this machine, by where they appear.
+	// Volumes and ReadOnlyVolumes map a path in the container to a directory of this machine.
 	Volumes, ReadOnlyVolumes map[string]string
 }
 
@@ -67,7 +67,7 @@ type Container struct {
 	err     error
 }
 
-// Start keeps the container's state and output beneath work. The end of ctx kills it.
+// Start starts a container, and keeps its state and output beneath work. The container is killed when ctx ends.
 func Start(ctx context.Context, runtime Runtime, image *Image, work string, options Options) (*Container, error) {
 	id := "lazaret-imagetest-" + strings.ToLower(rand.Text()[:12])
 	spec, err := restricted(id, image, options)
@@ -135,7 +135,7 @@ func restricted(id string, image *Image, options Options) (spec *specs.Spec, err
 	return spec, err
 }
 
-// Wait gives the exit code, or 128 plus the signal that killed it.
+// Wait waits for the container to end, and returns its exit code, or 128 plus the signal that killed it.
 func (c *Container) Wait() (int, error) {
 	<-c.Ended
 	return c.code, c.err
@@ -144,7 +144,7 @@ func (c *Container) Wait() (int, error) {
 // Signal signals process 1.
 func (c *Container) Signal(signal syscall.Signal) error { return c.process.signal(signal) }
 
-// Kill returns when the container has ended.
+// Kill kills the container, and waits until it has ended.
 func (c *Container) Kill() {
 	for {
 		select {
@@ -157,13 +157,13 @@ func (c *Container) Kill() {
 	}
 }
 
-// Processes gives their names, from process 1 on.
+// Processes returns the names of the container's processes, starting with PID 1.
 func (c *Container) Processes(ctx context.Context) ([]string, error) { return c.process.names(ctx) }
 
-// Stdout is what it has written there so far.
+// Stdout returns the container's standard output so far.
 func (c *Container) Stdout() []byte { return c.output("stdout") }
 
-// Stderr is what it, or its runtime, has written there so far.
+// Stderr returns what the container, or its runtime, has written to standard error so far.
 func (c *Container) Stderr() []byte { return c.output("stderr") }
 
 func (c *Container) output(stream string) []byte {

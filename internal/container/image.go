@@ -35,7 +35,8 @@ type Image struct {
 
 var thisPlatform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 
-// Unpack takes an OCI or Docker archive, or a reference that names its registry, and makes dir for it.
+// Unpack unpacks an image into dir, which it creates. source is an OCI or Docker archive, or a reference that names
+// its registry.
 func Unpack(ctx context.Context, source, dir string) (*Image, error) {
 	image, err := unpack(ctx, source, dir)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
@@ -139,14 +140,14 @@ func untar(path, dir string) error {
 	return chrootarchive.UntarUncompressed(file, dir, nil)
 }
 
-// onlyImage passes over other platforms, and so over attestations, whose platform is "unknown".
+// onlyImage returns the index's one image for this platform. That skips attestations, whose platform is "unknown".
 func onlyImage(index v1.ImageIndex) (v1.Image, error) {
 	manifest, err := index.IndexManifest()
 	if err != nil {
 		return nil, err
 	}
 	found := slices.DeleteFunc(manifest.Manifests, func(d v1.Descriptor) bool { return d.Platform != nil && !d.Platform.Satisfies(thisPlatform) })
-	found = slices.CompactFunc(found, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }) // One entry a tag.
+	found = slices.CompactFunc(found, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }) // An image is listed once for each tag.
 	if len(found) != 1 {
 		return nil, fmt.Errorf("it holds %d for %s", len(found), thisPlatform)
 	}
@@ -159,7 +160,7 @@ func onlyImage(index v1.ImageIndex) (v1.Image, error) {
 	return onlyImage(index)
 }
 
-// pull refuses a name without a registry, so that a mistyped file is not looked for on a public one.
+// pull fetches an image. It refuses a name without a registry, so that a mistyped file name is not looked up on a public one.
 func pull(ctx context.Context, source string) (v1.Image, error) {
 	reference, err := name.ParseReference(source, name.WithDefaultRegistry(""))
 	if err != nil || reference.Context().RegistryStr() == "" || strings.HasPrefix(source, ".") || strings.Contains(filepath.Base(source), ".tar") {

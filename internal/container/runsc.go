@@ -14,10 +14,10 @@ import (
 	"syscall"
 )
 
-// Runsc is gVisor.
+// Runsc is the [Runtime] for gVisor.
 type Runsc struct {
 	Path string
-	// Flags are its own, such as --platform=kvm.
+	// Flags are extra flags for runsc, such as --platform=kvm.
 	Flags []string
 }
 
@@ -39,7 +39,7 @@ func (r Runsc) start(ctx context.Context, l launch) (process, error) {
 		return nil, err
 	}
 	p := runscProcess{Runsc: r, launch: l}
-	// It is ended by "runsc kill", after which it removes its sandbox.
+	// ctx must not kill runsc: "runsc kill" ends it, and it then removes its sandbox.
 	p.run = p.command(context.WithoutCancel(ctx), "run", "--bundle", l.dir, l.id)
 	p.run.Stdout, p.run.Stderr = l.stdout, l.stderr
 	return p, p.run.Start()
@@ -52,7 +52,7 @@ func (p runscProcess) command(ctx context.Context, args ...string) *exec.Cmd {
 
 func (p runscProcess) wait() (int, error) {
 	// A current runsc keeps a network namespace mounted there for its next container. An older one has none.
-	defer syscall.Unmount(filepath.Join(p.dir, "state", "null-netns"), syscall.MNT_DETACH) //nolint:errcheck // One that stays makes the removal of the directory fail.
+	defer syscall.Unmount(filepath.Join(p.dir, "state", "null-netns"), syscall.MNT_DETACH) //nolint:errcheck // If the mount stays, removing the directory fails.
 	if err := p.run.Wait(); p.run.ProcessState == nil {
 		return 0, err
 	}
@@ -68,7 +68,7 @@ func (p runscProcess) names(ctx context.Context) (names []string, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("runsc ps: %w", err)
 	}
-	// After a header, its rows are in the order of their ids, and end in the name.
+	// After a header line, the rows are sorted by PID, and end in the process's name.
 	for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
 		columns := strings.Fields(row)
 		if len(columns) < 3 || (names == nil && columns[1] != "1") {

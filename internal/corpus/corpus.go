@@ -73,7 +73,7 @@ func Paths(dir string, entries []Entry) (paths []string) {
 	return paths
 }
 
-// Wrong takes what check --json printed for the entries, and describes each answer that is wrong or missing.
+// Wrong compares the output of check --json with the entries, and describes each answer that is wrong or missing.
 func Wrong(entries []Entry, printed []byte) (wrong []string) {
 	reports := json.NewDecoder(bytes.NewReader(printed))
 	for _, entry := range entries {

@@ -11,8 +11,7 @@ import (
 	"unicode/utf8"
 )
 
-// Text writes what a terminal would act on as escapes, so that a name stays
-// text, on one line.
+// Text escapes the characters that a terminal would act on, so that a name stays plain text, on one line.
 func Text(text string) string {
 	var shown strings.Builder
 	for len(text) > 0 {
@@ -28,7 +27,7 @@ func Text(text string) string {
 	return shown.String()
 }
 
-// Copy is io.Copy for text that keeps its lines and tabs.
+// Copy copies text with the escaping of [Text], but keeps line breaks and tabs.
 func Copy(to io.Writer, from io.Reader) error {
 	input, output := bufio.NewReader(from), bufio.NewWriter(to)
 	for {

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// AddApp adds an app with those lines of TOML as its policy, and gives its tokens. Call it before [Stack.StartAPI].
+// AddApp adds an app whose policy is the given lines of TOML, and returns its tokens. Call it before [Stack.StartAPI].
 func (s *Stack) AddApp(name, policy string) (Secrets, error) {
 	secrets, path := NewSecrets(), filepath.Join(s.Dir, "apps.toml")
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

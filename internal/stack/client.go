@@ -15,7 +15,7 @@ import (
 type Client struct {
 	URL     string
 	Secrets Secrets
-	// Links makes availability that of a link.
+	// Links makes [Client.Availability] ask about links instead of uploads.
 	Links bool
 }
 
@@ -31,7 +31,7 @@ type Proposal struct {
 	}
 }
 
-// A Refusal is an answer that is no success.
+// A Refusal is an error answer from the API.
 type Refusal struct {
 	Status       int
 	Code, Detail string
@@ -39,7 +39,7 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return fmt.Sprintf("%d %s: %s", r.Status, r.Code, r.Detail) }
 
-// Call gives the body of a successful answer.
+// Call makes a request, and returns the body of a successful answer, or else a [*Refusal].
 func (c Client) Call(ctx context.Context, token, method, path string, header http.Header, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.URL+path, bytes.NewReader(body))
 	if err != nil {
@@ -105,7 +105,7 @@ func (c Client) ScanObject(ctx context.Context, key, callbackPath string) error 
 	return err
 }
 
-// Get waits, for a duration such as "15s", while the proposal is checking.
+// Get returns a proposal. While the proposal is checking, it waits for up to a duration such as "15s".
 func (c Client) Get(ctx context.Context, id, wait string) (Proposal, error) {
 	return asProposal(c.Call(ctx, c.Secrets.Submit, "GET", "/v1/proposals/"+id+"?wait="+wait, nil, nil))
 }

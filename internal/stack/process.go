@@ -28,7 +28,7 @@ type Process struct {
 	exits   []int
 }
 
-// Start keeps a program running, with env beside PATH. Without again, it runs once.
+// Start runs a program with env and PATH as its environment. If again is set, it restarts the program whenever it exits.
 func Start(log string, again bool, env []string, words ...string) (*Process, error) {
 	output, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
@@ -53,7 +53,7 @@ func Start(log string, again bool, env []string, words ...string) (*Process, err
 			if first {
 				started <- err
 			}
-			_ = command.Wait() // The exit code says it.
+			_ = command.Wait() // The exit code is recorded below.
 			p.mutex.Lock()
 			p.exits = append(p.exits, command.ProcessState.ExitCode())
 			p.mutex.Unlock()
@@ -86,7 +86,7 @@ func (p *Process) Kill() error {
 	return nil
 }
 
-// PID is that of the current run.
+// PID returns the process id of the current run.
 func (p *Process) PID() int {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

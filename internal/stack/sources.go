@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 )
 
-// AddSources has the API take ingests, and gives a worker's environment and its volume.
+// AddSources enables source scans in the API, and returns a worker's environment and its volume.
 // Call it before [Stack.StartAPI].
 func (s *Stack) AddSources(forge, organisation string) (workerEnv []string, volume string, err error) {
 	volume = filepath.Join(s.Dir, "volume")
@@ -37,9 +37,9 @@ type Receipt struct {
 	SnapshotID    string `json:"snapshot_id"`
 }
 
-// Ingest waits for the outcome.
+// Ingest starts a source scan, and waits for its receipt.
 func (c Client) Ingest(ctx context.Context, key string, repository Repository) (receipt Receipt, err error) {
-	body, _ := json.Marshal(repository) // Strings always can be.
+	body, _ := json.Marshal(repository) // Encoding strings cannot fail.
 	header := http.Header{"Idempotency-Key": {key}, "X-Activity-Core-Operation-Id": {key}}
 	answer, err := c.Call(ctx, c.Secrets.Submit, "POST", "/sbom/"+repository.Slug+"/ingest", header, body)
 	if err == nil {

@@ -22,13 +22,13 @@ import (
 // Secrets are a stack's credentials.
 type Secrets struct{ Inspect, Fetch, Source, Tag, Submit, Review, Callback string }
 
-// NewSecrets makes random ones.
+// NewSecrets returns random credentials.
 func NewSecrets() Secrets {
 	secret := func() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text()+rand.Text()))) }
 	return Secrets{secret(), secret(), secret(), secret(), secret(), secret(), secret()}
 }
 
-// APIEnv gives those that every API needs.
+// APIEnv returns the credentials that every API needs, as environment variables.
 func (s Secrets) APIEnv() []string {
 	return []string{"LAZARET_INSPECT_SECRET=" + s.Inspect, "LAZARET_SUBMIT_TOKEN=" + s.Submit, "LAZARET_REVIEW_TOKEN=" + s.Review}
 }
@@ -41,9 +41,9 @@ type Stack struct {
 	Secrets  Secrets
 	// Database is an SQLite file in Dir by default.
 	Database string
-	// Clamd is its address, once it has been started.
+	// Clamd is clamd's address, once it has been started.
 	Clamd string
-	// APIEnv is more of the API's environment.
+	// APIEnv holds extra environment variables for the API.
 	APIEnv []string
 
 	processes []*Process
@@ -98,7 +98,7 @@ func (s *Stack) Stop() {
 //go:embed test-signatures
 var testSignatures string
 
-// TestSignatures writes a database that finds only EICAR beneath parent, and gives its directory.
+// TestSignatures writes, beneath parent, a signature database that finds only EICAR, and returns its directory.
 func TestSignatures(ctx context.Context, parent string) (string, error) {
 	dir := filepath.Join(parent, "test-signatures")
 	if output, err := exec.CommandContext(ctx, "sh", "-c", testSignatures, "test-signatures", dir).CombinedOutput(); err != nil {
@@ -107,7 +107,7 @@ func TestSignatures(ctx context.Context, parent string) (string, error) {
 	return dir, nil
 }
 
-// StartClamd takes the directory of its signatures, which it does not update, and flags for lazaret-clamd.
+// StartClamd starts lazaret-clamd with flags, on the signatures in a directory. It does not update them.
 func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error) {
 	s.Clamd = FreeAddress()
 	env := []string{
@@ -117,7 +117,7 @@ func (s *Stack) StartClamd(signatures string, flags ...string) (*Process, error)
 	return s.Start("clamd", true, env, append([]string{s.Bin + "/lazaret-clamd"}, flags...)...)
 }
 
-// AddStorage gives the app a directory store, and callbacks if there is a URL. Call it before [Stack.StartAPI].
+// AddStorage gives the app a directory for its objects, and callbacks if there is a URL. Call it before [Stack.StartAPI].
 func (s *Stack) AddStorage(callbackURL string) (dir string, err error) {
 	dir = filepath.Join(s.Dir, "store")
 	s.APIEnv = append(s.APIEnv, "LAZARET_STORE_DIR="+dir, "LAZARET_TAG_SECRET="+s.Secrets.Tag,
@@ -125,10 +125,10 @@ func (s *Stack) AddStorage(callbackURL string) (dir string, err error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// AddLinks has the API take links. Call it before [Stack.StartAPI].
+// AddLinks enables links in the API. Call it before [Stack.StartAPI].
 func (s *Stack) AddLinks() { s.APIEnv = append(s.APIEnv, "LAZARET_FETCH_SECRET="+s.Secrets.Fetch) }
 
-// StartAPI takes flags for lazaret-api.
+// StartAPI starts a replica of lazaret-api with flags.
 func (s *Stack) StartAPI(name string, flags ...string) (*API, error) {
 	public, private, metrics := FreeAddress(), FreeAddress(), FreeAddress()
 	env := append(s.Secrets.APIEnv(), "LAZARET_DATABASE="+cmp.Or(s.Database, s.Dir+"/lazaret.db"), "LAZARET_CLAMD="+s.Clamd,
@@ -137,7 +137,7 @@ func (s *Stack) StartAPI(name string, flags ...string) (*API, error) {
 	return &API{process, Client{URL: "http://" + public, Secrets: s.Secrets}, "http://" + private, "http://" + metrics}, err
 }
 
-// SupervisorEnv is all that lazaret supervise needs.
+// SupervisorEnv returns the environment that lazaret supervise needs.
 func (s *Stack) SupervisorEnv(name string, api *API) []string {
 	return []string{
 		"LAZARET_SECRET=" + s.Secrets.Inspect, "LAZARET_CHECKING_URL=" + api.CheckingURL,
@@ -145,12 +145,12 @@ func (s *Stack) SupervisorEnv(name string, api *API) []string {
 	}
 }
 
-// StartSupervisor takes more of its environment.
+// StartSupervisor starts lazaret supervise, with extra environment variables.
 func (s *Stack) StartSupervisor(name string, api *API, env ...string) (*Process, error) {
 	return s.Start(name, true, append(s.SupervisorEnv(name, api), env...), s.Bin+"/lazaret", "supervise")
 }
 
-// Await calls check until it succeeds, and otherwise gives its last error.
+// Await calls check until it succeeds. If patience runs out or ctx ends first, it returns the last error.
 func Await(ctx context.Context, patience time.Duration, check func() error) error {
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		if err := check(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {

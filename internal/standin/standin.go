@@ -1,4 +1,4 @@
-// Package standin compiles a program that stands in for a tool that was taken over.
+// Package standin compiles a program that stands in for a compromised tool.
 // c/standin.c lists what it can do.
 package standin
 
@@ -20,8 +20,8 @@ const (
 	Prevented = 78
 )
 
-// Compile writes the program to path, with more flags for gcc. Without an act it performs the one
-// that its arguments name. With one it always performs that, but lets a supervisor start.
+// Compile writes the program to path, with extra flags for gcc. If act is empty, the program performs the act that its
+// arguments name. Otherwise it always performs act, but still passes a supervisor's checks at start.
 func Compile(ctx context.Context, path string, act []string, flags ...string) error {
 	args := append([]string{"-O1", "-x", "c", "-", "-o", path}, flags...)
 	if len(act) > 0 {

@@ -1,4 +1,4 @@
-// Package testarchive makes up source archives, also ones that git would not.
+// Package testarchive builds source archives for tests, including archives that git would never write.
 package testarchive
 
 import (
@@ -13,13 +13,13 @@ import (
 // Revision is the commit that [Of] names.
 const Revision = "0123456789abcdef0123456789abcdef01234567"
 
-// A Member whose Size is above the length of its Content is filled with zeros.
+// A Member is one entry of an archive. If its Size exceeds its Content, the rest is zeros.
 type Member struct {
 	tar.Header
 	Content string
 }
 
-// File takes the whole name, with the top-level directory.
+// File returns a regular file. name includes the top-level directory.
 func File(name, content string) Member {
 	return Member{tar.Header{Typeflag: tar.TypeReg, Name: name, Size: int64(len(content))}, content}
 }
@@ -39,7 +39,7 @@ func Commit(revision string) Member {
 	return Member{Header: tar.Header{Typeflag: tar.TypeXGlobalHeader, Name: "pax_global_header", PAXRecords: map[string]string{"comment": revision}}}
 }
 
-// Many gives empty files in "root".
+// Many returns count empty files in the directory "root".
 func Many(count int) (members []Member) {
 	for i := range count {
 		members = append(members, File(fmt.Sprint("root/", i), ""))
@@ -47,7 +47,7 @@ func Many(count int) (members []Member) {
 	return members
 }
 
-// Of gives the archive of [Revision].
+// Of returns a .tar.gz of the members, with the header that names [Revision].
 func Of(members ...Member) []byte {
 	return Zipped(Tar(append([]Member{Commit(Revision)}, members...)...))
 }
@@ -56,7 +56,7 @@ type zeros struct{}
 
 func (zeros) Read(buffer []byte) (int, error) { clear(buffer); return len(buffer), nil }
 
-// Tar streams just those members.
+// Tar returns an uncompressed archive of exactly these members.
 func Tar(members ...Member) io.Reader {
 	reader, writer := io.Pipe()
 	go func() {
@@ -75,7 +75,7 @@ func Tar(members ...Member) io.Reader {
 	return reader
 }
 
-// Zipped panics if the test's own members make no archive.
+// Zipped gzips content. It panics on an error, which means that the test's members are invalid.
 func Zipped(content io.Reader) []byte {
 	var zipped bytes.Buffer
 	writer, _ := gzip.NewWriterLevel(&zipped, gzip.BestSpeed)

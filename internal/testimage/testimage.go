@@ -1,4 +1,4 @@
-// Package testimage makes up images for the tests.
+// Package testimage builds container images for tests.
 package testimage
 
 import (
@@ -21,7 +21,7 @@ type File struct {
 	Mode   fs.FileMode
 }
 
-// WithFiles adds a layer of files, by their paths without the first slash.
+// WithFiles adds a layer of files to an image. The keys are paths without the leading slash.
 func WithFiles(base v1.Image, files map[string]File) (v1.Image, error) {
 	tree := fstest.MapFS{}
 	for name, file := range files {

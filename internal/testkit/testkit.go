@@ -17,7 +17,7 @@ import (
 // Walls are all the file walls.
 var Walls = []sandbox.Wall{sandbox.Landlock, sandbox.Namespaces, sandbox.Broker}
 
-// KernelWalls are those that the kernel enforces alone, and that can hold any profile.
+// KernelWalls are the walls that the kernel enforces alone, and that can hold any profile.
 var KernelWalls = Walls[:2]
 
 // Unavailable skips a test that cannot run here. In CI it fails the test instead.
@@ -39,7 +39,8 @@ func NeedProgram(t testing.TB, name string) string {
 	return path
 }
 
-// NeedPath gives what make has put beneath the directory that a variable names.
+// NeedPath returns a path beneath the directory that an environment variable names. make sets it up, and the test
+// cannot run without it.
 func NeedPath(t testing.TB, variable string, beneath ...string) string {
 	t.Helper()
 	path := filepath.Join(os.Getenv(variable), filepath.Join(beneath...))

@@ -1,6 +1,6 @@
 package testpdf
 
-// TaxLikeForm has a field with a script, and the same form as static XFA, as tax offices publish theirs.
+// TaxLikeForm returns a form as tax offices publish them: a field with a script, and the same form as static XFA.
 func TaxLikeForm() PDF {
 	return PDF{
 		Catalog: "/AcroForm<</Fields[6 0 R]/XFA 7 0 R/DA(/F1 10 Tf)/DR<</Font<</F1 5 0 R>>>>>>/Names<</JavaScript<</Names[(start) 8 0 R]>>>>",
@@ -16,7 +16,7 @@ func TaxLikeForm() PDF {
 	}
 }
 
-// FacturXInvoice has its XML attached.
+// FacturXInvoice returns an invoice with its XML attached.
 func FacturXInvoice() PDF {
 	return PDF{
 		Catalog: "/AF[6 0 R]/Names<</EmbeddedFiles<</Names[(factur-x.xml) 6 0 R]>>>>",

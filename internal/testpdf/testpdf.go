@@ -1,4 +1,4 @@
-// Package testpdf makes up small PDFs.
+// Package testpdf builds small PDFs for tests.
 package testpdf
 
 import (
@@ -18,7 +18,7 @@ type PDF struct {
 	Content string
 	// Objects are numbered from 6.
 	Objects []string
-	// ExtraPages follow the first.
+	// ExtraPages is how many pages follow the first.
 	ExtraPages int
 }
 
@@ -61,8 +61,8 @@ func (p PDF) Bytes() []byte {
 	return file.Bytes()
 }
 
-// Endless draws forms that each draw the next one twice, which would take for ever. It is the
-// content of that page, and the pages before it are ordinary.
+// Endless returns a PDF in which the given page would take for ever to draw, because each of its forms draws the next
+// form twice. The pages before it are ordinary.
 func Endless(page int) PDF {
 	var pdf PDF
 	pdf.Objects = []string{"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents 7 0 R/Resources<</XObject<</F 8 0 R>>>>>>", Stream("", "/F Do")}
@@ -78,7 +78,7 @@ func Endless(page int) PDF {
 	return pdf
 }
 
-// Expanding is some 50 KB, and holds an array of 6 million references in a compressed object stream.
+// Expanding returns a PDF of some 50 KB that holds an array of 6 million references in a compressed object stream.
 func Expanding() []byte {
 	var packed bytes.Buffer
 	packer := zlib.NewWriter(&packed)

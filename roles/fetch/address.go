@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// isPublic follows IANA's registries of special-purpose addresses.
+// isPublic reports whether an address is on the public internet, by IANA's registries of special-purpose addresses.
 func isPublic(address netip.Addr) bool {
 	within := func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(address) }
 	// Outside 2000::/3 lie IPv6's private, link-local, multicast, mapped and translated forms.
@@ -29,7 +29,7 @@ func isPublic(address netip.Addr) bool {
 	}, within)
 }
 
-// resolve asks for the name as it stands, so that no search domain makes a cluster's service of it.
+// resolve looks the name up as fully qualified, so that no search domain turns it into a service of the cluster.
 func resolve(ctx context.Context, name string) ([]netip.Addr, error) {
 	addresses, err := (&net.Resolver{PreferGo: true}).LookupNetIP(ctx, "ip", strings.TrimSuffix(name, ".")+".")
 	for i := range addresses {
@@ -42,8 +42,8 @@ func dial(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", to.String())
 }
 
-// connect is the only way out. It resolves once and dials what it has checked, so that
-// a name cannot give one address to the check and another to the connection.
+// connect makes every outgoing connection. It resolves the name once and dials the addresses that it has checked, so
+// that a name cannot give one address to the check and another to the connection.
 func (f *Fetcher) connect(ctx context.Context, _, hostPort string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTime)
 	defer cancel()
@@ -65,7 +65,7 @@ func (f *Fetcher) connect(ctx context.Context, _, hostPort string) (net.Conn, er
 		return nil, &Refusal{AddressRefused, "an address of the host is not public"}
 	}
 	for i, address := range addresses {
-		// An address that swallows packets leaves time for the next.
+		// Share the time out, so that an address that drops packets leaves time for the next.
 		deadline, _ := ctx.Deadline()
 		share, cancel := context.WithTimeout(ctx, max(time.Until(deadline)/time.Duration(len(addresses)-i), 2*time.Second))
 		connection, err := f.Dial(share, netip.AddrPortFrom(address, port))

@@ -84,7 +84,7 @@ func isPlain(link *url.URL) bool {
 	return known && link.Hostname() != "" && link.User == nil && (link.Port() == "" || link.Port() == port)
 }
 
-// escaped does for a query what a browser does, and package url does only for a path.
+// escaped percent-encodes a query as a browser does. Package url does that only for a path.
 func escaped(query string) string {
 	var text strings.Builder
 	for _, b := range []byte(query) {
@@ -122,7 +122,7 @@ func readPDF(response *http.Response, maxBytes int) ([]byte, error) {
 	return content, err
 }
 
-// asRefusal drops the error's own words, which can quote the link or the server.
+// asRefusal turns an error into a Refusal. It drops the error's text, which can quote the link or the server.
 func asRefusal(ctx context.Context, err error) *Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal

@@ -11,7 +11,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/apiclient"
 )
 
-// A Code is one of the contract's.
+// A Code is one of the contract's failure codes for a fetch job.
 type Code string
 
 // FetchFailed blocks a proposal. The others fail it.
@@ -32,11 +32,11 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Detail }
 
-// A Fetcher sees the network only through its fields. No setting replaces them.
+// A Fetcher downloads links. It reaches the network only through its fields, which no setting can replace.
 type Fetcher struct {
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, to netip.AddrPort) (net.Conn, error)
-	// Roots are the system's if nil.
+	// Roots are the trusted certificate authorities, or nil for the system's.
 	Roots *x509.CertPool
 }
 

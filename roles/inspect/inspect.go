@@ -16,13 +16,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The codes for bytes that are not the lease's.
+// The codes for downloaded bytes that do not match the lease.
 const (
 	downloadFailed tools.FailureCode = "download_failed"
 	digestMismatch tools.FailureCode = "digest_mismatch"
 )
 
-// longListingMilliseconds is what qpdf takes to print a few MiB.
+// longListingMilliseconds is about how long qpdf takes to print a listing of a few MiB.
 const longListingMilliseconds = 100
 
 // maxChangedPages keeps a result within its 16 KiB.
@@ -34,7 +34,7 @@ type Worker struct {
 	tools.Provenance
 }
 
-// New fails if a tool is missing, too old, or does not work here.
+// New returns a Worker. It fails if a tool is missing, too old, or does not work on this host.
 func New(ctx context.Context, inspector *pdf.Inspector) (*Worker, error) {
 	provenance, err := inspector.Provenance(ctx)
 	return &Worker{inspector, provenance}, err
@@ -51,7 +51,7 @@ func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 		return apiclient.Ending{Unfit: true, Code: string(report.FailureCode), Detail: report.Message}
 	}
 	if report.Durations.Structure > longListingMilliseconds {
-		defer debug.FreeOSMemory() // An idle process would keep the listing's pages for minutes.
+		defer debug.FreeOSMemory() // An idle process would hold on to the listing's memory for minutes.
 	}
 	result := w.result(job, report)
 	return apiclient.Ending{
@@ -63,13 +63,13 @@ func (w *Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 	}
 }
 
-// inspect fails if the API did not give the bytes. That is no fact about the file,
-// so nothing is reported, and the job is offered again when its lease ends.
+// inspect downloads the file, and inspects or disarms it. It fails if the API did not send the bytes. That says
+// nothing about the file, so nothing is reported, and the job is offered again when its lease ends.
 func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Disarming, error) {
-	// The tools keep half of the time, or a slow API would pass for a hostile file.
+	// The download gets at most half of the time, or a slow API would pass for a hostile file.
 	downloading, cancel := context.WithTimeout(ctx, time.Until(job.WorkDeadline)/2)
 	defer cancel()
-	// A file in memory is given back the moment that it is closed, which the heap is not.
+	// A memfd's memory is freed the moment that it is closed, unlike the heap's.
 	fd, err := unix.MemfdCreate("download", unix.MFD_CLOEXEC)
 	if err != nil {
 		report := pdf.Failure(tools.ToolUnavailable, os.NewSyscallError("memfd_create", err).Error())
@@ -107,7 +107,7 @@ func (w *Worker) inspect(ctx context.Context, job apiclient.Job) (pdf.Disarming,
 	return pdf.Disarming{Report: report}, err
 }
 
-// words never gives nil, which JSON would send as null.
+// words converts a list of strings to another string type. It never returns nil, which JSON would send as null.
 func words[To, From ~string](list []From) []To {
 	converted := []To{}
 	for _, word := range list {
@@ -140,7 +140,7 @@ func (w *Worker) result(job apiclient.Job, report pdf.Disarming) apiclient.Resul
 			ChangedPages: report.ChangedPages[:min(len(report.ChangedPages), maxChangedPages)],
 		}
 	}
-	// Contract 1 has no word for the broker, and an API blocks a file whose result has a word that it does not know.
+	// Contract 1 has no name for the broker wall, and the API blocks a file whose result has a value that it does not know.
 	if w.Wall == "landlock" || w.Wall == "namespaces" {
 		result.Wall = w.Wall
 	}

@@ -23,7 +23,7 @@ const (
 	maxRedirects    = 5
 )
 
-// The codes of a download.
+// The failure codes of a download.
 const (
 	notFound           = "not_found"
 	forgeFailed        = "forge_failed"
@@ -40,7 +40,7 @@ type Forge struct {
 	Transport http.RoundTripper
 }
 
-// NewForge takes the address beneath which repositories are.
+// NewForge returns the Forge whose repositories are beneath address.
 func NewForge(address string) (*Forge, error) {
 	base, err := url.Parse(address)
 	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil || strings.ContainsAny(address, "?#") {
@@ -49,7 +49,7 @@ func NewForge(address string) (*Forge, error) {
 	return &Forge{base, &http.Transport{DisableCompression: true, DisableKeepAlives: true, MaxResponseHeaderBytes: 32 << 10}}, nil
 }
 
-// isWellFormed keeps even the API from naming any other page of the forge.
+// isWellFormed validates a repository and a revision, so that not even the API can name another page of the forge.
 func isWellFormed(source apiclient.Source) bool {
 	owner, name, _ := strings.Cut(source.Repository, "/")
 	isName := func(text string) bool {
@@ -58,7 +58,7 @@ func isWellFormed(source apiclient.Source) bool {
 	return isName(owner) && isName(name) && len(source.Revision) == 40 && strings.Trim(source.Revision, "0123456789abcdef") == ""
 }
 
-// Download writes a revision's archive. An error that is no [sbom.Failure] is the writer's.
+// Download writes a revision's archive. Any error but an [sbom.Failure] comes from the writer.
 func (f *Forge) Download(ctx context.Context, source apiclient.Source, to io.Writer) (size int64, err error) {
 	if !isWellFormed(source) {
 		return 0, &sbom.Failure{Code: malformedReference, Detail: "the lease names no repository and commit"}
@@ -91,7 +91,7 @@ func (f *Forge) Download(ctx context.Context, source apiclient.Source, to io.Wri
 	return size, err
 }
 
-// get does without an http.Client, which would keep to no host.
+// get follows redirects itself, since an http.Client would follow them to any host.
 func (f *Forge) get(ctx context.Context, address *url.URL) (*http.Response, error) {
 	for range maxRedirects + 1 {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
@@ -116,7 +116,8 @@ func (f *Forge) get(ctx context.Context, address *url.URL) (*http.Response, erro
 	return nil, &sbom.Failure{Code: forgeFailed, Detail: "the forge redirected more than 5 times"}
 }
 
-// staysWith allows one change: from http to https, on their default ports.
+// staysWith reports whether a redirect keeps the host, scheme and port. The one change allowed is from http to https,
+// on their default ports.
 func staysWith(from, to *url.URL) bool {
 	door := func(u *url.URL) string {
 		return u.Scheme + ":" + cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])

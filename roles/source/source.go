@@ -1,5 +1,5 @@
-// Package source does one leased source job: it downloads a commit's archive from
-// its forge, has it scanned, and reports what was found. The outcome is the API's.
+// Package source does one leased source job: it downloads a commit's archive from its forge, has it scanned, and
+// reports what was found. The API decides the outcome.
 package source
 
 import (
@@ -31,7 +31,7 @@ func (w Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 	started, hash := time.Now(), sha256.New()
 	var downloadTook time.Duration
 	listing, failure := w.Scan(working, job.Source.Revision, func(archive io.Writer) (err error) {
-		// The scan keeps half of the time, or a slow forge would pass for a hostile archive.
+		// The download gets at most half of the time, or a slow forge would pass for a hostile archive.
 		downloading, cancel := context.WithTimeout(working, time.Until(job.WorkDeadline)/2)
 		defer cancel()
 		snapshot.ArchiveSize, err = w.Forge.Download(downloading, job.Source, io.MultiWriter(archive, hash))
@@ -60,7 +60,7 @@ func (w Worker) Do(ctx context.Context, job apiclient.Job) apiclient.Ending {
 	ending.Undelivered = job.Call(ctx, "snapshot", func(ctx context.Context, session *apiclient.Session) error {
 		err := session.ReportSnapshot(ctx, job.Lease, snapshot)
 		if errors.Is(err, apiclient.Status(http.StatusBadRequest)) || errors.Is(err, apiclient.Status(http.StatusRequestEntityTooLarge)) {
-			// Repeating it would only hold up every other scan until the lease ends.
+			// Repeating the refused report would only hold up every other scan until the lease ends.
 			return session.ReportSnapshot(ctx, job.Lease, apiclient.Snapshot{LeaseID: job.LeaseID, Attempt: job.Attempt, FailureCode: sbom.WorkerFailed})
 		}
 		return err

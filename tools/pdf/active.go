@@ -25,7 +25,7 @@ func (s activeSet) list() []ActiveContent {
 	return kinds
 }
 
-// activeActions are active whatever sets them off.
+// activeActions are the actions that count as active content whatever triggers them.
 var activeActions = map[string]ActiveContent{
 	"JavaScript": JavaScript, "Launch": Launch, "SubmitForm": FormData, "ImportData": FormData,
 	"Movie": Multimedia, "Sound": Multimedia, "Rendition": Multimedia,
@@ -40,7 +40,7 @@ var (
 	fileKeys = []string{"F", "UF", "DOS", "Mac", "Unix"}
 )
 
-// A role is what a viewer takes a value for.
+// A role is the way in which a viewer would use a value.
 type role uint8
 
 const (
@@ -56,12 +56,13 @@ type findings struct {
 	active activeSet
 	// unclear says that the walk reached something that may be anything.
 	unclear bool
-	// used are the exceptions that covered an attachment, and refusedKinds the attachments that another one would have.
+	// used are the exceptions that covered an attachment. refusedKinds are the kinds of attachment that an exception would
+	// have covered, had it been allowed.
 	used         []Exception
 	refusedKinds []*attachmentKind
-	// impostors are the kinds whose name an attachment has, without their content.
+	// impostors are the kinds for which an attachment has the right name, but the wrong content.
 	impostors []*attachmentKind
-	// otherAttachments says that there are some which no exception covers.
+	// otherAttachments says that there are attachments that no exception covers.
 	otherAttachments bool
 }
 
@@ -79,7 +80,7 @@ type walk struct {
 	// current is the container that is being visited.
 	current value
 	queue   []step
-	// visited holds the roles that each container was seen in, by its first member.
+	// visited holds the roles that each container was seen in, indexed by the container's first member.
 	visited []role
 }
 
@@ -88,8 +89,8 @@ type step struct {
 	role  role
 }
 
-// findActiveContent judges structure, not words. It looks at every dictionary
-// that the document's roots lead to, once for each role.
+// findActiveContent looks for active content by the document's structure, and not by keywords. It visits every
+// dictionary that the roots lead to, once for each role.
 func findActiveContent(d *document, by rules) findings {
 	w := &walk{document: d, rules: by, visited: make([]role, len(d.values))}
 	for _, root := range d.roots {
@@ -127,7 +128,7 @@ func (w *walk) found(condition bool, kind ActiveContent, container value, key ..
 	}
 }
 
-// foundUnclicked notes an action that is active only because nobody has clicked.
+// foundUnclicked notes an action that counts as active only because it runs without a click.
 func (w *walk) foundUnclicked(condition bool, action value) {
 	if w.active.addIf(condition, AutoOpen); condition && w.culprits != nil {
 		w.culprits.unclicked[action.at] = true

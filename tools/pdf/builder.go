@@ -18,7 +18,7 @@ const (
 
 var errTooManyValues = errors.New("too many values")
 
-// wordyKeys are those whose strings the rules look into.
+// wordyKeys are the keys whose string values the rules look into.
 var wordyKeys = []string{"S", "Subtype", "URI", "Base", "FS", "F", "UF", "DOS", "Mac", "Unix"}
 
 // A builder puts a document together, from qpdf's listing or from the file's own bytes.
@@ -45,7 +45,7 @@ func (b *builder) addMember(key uint32, member value) {
 	}
 }
 
-// closeContainer makes one of the pending members from first on.
+// closeContainer turns the pending members, from index first on, into a container.
 func (b *builder) closeContainer(kind kind, first int) value {
 	members := b.pending[first:]
 	if kind != array {

@@ -19,9 +19,9 @@ type census struct {
 	streams []rawStream
 	// latest says where each object is last defined.
 	latest map[uint32]place
-	// starts are the offsets of the headers, by the numbers that they are written with.
+	// starts holds the offset of each object header, with the number that is written there.
 	starts map[place]bool
-	// entries are the offsets in all tables, and spans the objects that have long strings.
+	// entries are the offsets in all cross-reference tables, and spans are the objects that have long strings.
 	entries []int
 	spans   []span
 	// withoutFirst holds the streams that have /N and no /First, and so were not opened.
@@ -42,24 +42,25 @@ type census struct {
 	incomplete bool
 }
 
-// A place is that of an object's header, or of the object stream that holds the object at an index.
+// A place locates an object: by the offset of its header, or by its object stream and its index there.
 type place struct {
 	offset             int
 	number, generation uint32
 	stream, index      uint32
 }
 
-// A rawStream has not been decoded. Its keyword ends at start.
+// A rawStream is a stream that has not been decoded. start is the offset after its "stream" keyword.
 type rawStream struct {
 	place
 	dictionary value
 	start      int
 }
 
-// decodedAllowance is for all the object streams and tables of a file, and is several times what maxValues can come from.
+// decodedAllowance is how many bytes all the object streams and tables of a file may decode to. It is several times
+// what maxValues values take.
 const decodedAllowance = 128 << 20
 
-// newCensus is empty. All work on it ends as exhausted when ctx does.
+// newCensus returns an empty census. When ctx ends, the census counts as exhausted, and all work on it stops.
 func newCensus(ctx context.Context, content []byte, key *fileKey) *census {
 	// A byte is read more than once only where objects overlap, as they do in a damaged file.
 	c := &census{
@@ -83,7 +84,8 @@ func takeCensus(ctx context.Context, content []byte, key *fileKey) *census {
 	return c
 }
 
-// define notes a new definition of something by which a stream was decoded. A viewer may decode it by the new one.
+// define adds a definition of an object. If a stream was already decoded with that object, the census is incomplete,
+// since a viewer may decode it with the new definition.
 func (c *census) define(number uint32, definition value) {
 	c.incomplete = c.incomplete || c.consulted[number]
 	c.builder.define(number, definition)
@@ -106,14 +108,14 @@ func (c *census) findHeaders() {
 			header := place{offset: at, number: number}
 			c.starts[header], c.lastHeader = true, at
 			c.addObject(c.withGeneration(header, generation), search.at)
-		} else if found { // Each viewer makes another number of it.
+		} else if found { // Viewers disagree on this object's number.
 			c.incomplete = c.incomplete || slices.ContainsFunc(c.read(c.content, search.at).readings, func(v value) bool { return v.kind != scalar })
 		}
 		at += len(written) - 1
 	}
 }
 
-// withGeneration gives a header its generation.
+// withGeneration returns the header with its generation filled in, and notes a generation other than 0.
 func (c *census) withGeneration(header place, written []byte) place {
 	header.generation, _ = plainNumber(written)
 	c.noteGeneration(written)
@@ -128,7 +130,7 @@ func (c *census) noteGeneration(written []byte) {
 // isLocked reports whether the file's strings and streams cannot be read.
 func (c *census) isLocked() bool { return c.encrypted && c.key == nil }
 
-// read is for what is never encrypted: a trailer, or the content of an object stream.
+// read parses an object that is never encrypted: a trailer, or the content of an object stream.
 func (c *census) read(data []byte, start int) parsed { return c.readWith(data, start, nil) }
 
 func (c *census) readWith(data []byte, start int, decrypt func([]byte) ([]byte, bool)) parsed {
@@ -196,7 +198,7 @@ func (c *census) addTrailer(at int) {
 	c.allowance -= start.work
 }
 
-// isTrailer also notes what a trailer says.
+// isTrailer reports whether a dictionary has a /Root, and if so records what it says.
 func (c *census) isTrailer(dict value) bool {
 	roots := c.written(dict, "Root")
 	for _, root := range roots {
@@ -228,7 +230,7 @@ func occurrences(content []byte, word string) func(yield func(int) bool) {
 	}
 }
 
-// isCutShort reports whether the file lacks its end, and something that it needs with it.
+// isCutShort reports whether the file is truncated, and has lost something that it needs.
 func (c *census) isCutShort() bool {
 	rest := c.content[c.lastHeader:]
 	if bytes.Contains(rest, []byte("startxref")) {

@@ -5,20 +5,20 @@ import (
 	"time"
 )
 
-// A clock has the time that is left for runs that follow one another. Only the runs use it up,
-// so what other files make them wait for costs nothing. Runs that go side by side have a copy each.
+// A clock holds the time that is left for a sequence of runs. Only the runs use it up, so waiting for other files
+// costs nothing. Runs that go side by side each have their own copy.
 type clock struct {
-	// allowed is what the file had at first.
+	// allowed is the time that the file had at first.
 	allowed, left time.Duration
 }
 
-// newClock allows the timeout, or less if ctx ends earlier.
+// newClock returns a clock with the timeout on it, or less if ctx ends earlier.
 func newClock(ctx context.Context, timeout time.Duration) clock {
 	allowed := clock{left: timeout}.remaining(ctx)
 	return clock{allowed, allowed}
 }
 
-// remaining also heeds the caller's deadline, which does not stop for a wait.
+// remaining returns the time left, capped by the deadline of ctx, which keeps running during waits.
 func (c clock) remaining(ctx context.Context) time.Duration {
 	if deadline, has := ctx.Deadline(); has {
 		return max(0, min(c.left, time.Until(deadline)))
@@ -33,7 +33,7 @@ func (c *clock) timing(ctx context.Context) context.Context {
 	return context.WithValue(ctx, clockKey{}, c)
 }
 
-// clockOf gives a context that has no clock one with the default time.
+// clockOf returns the context's clock, or a new clock with the default timeout if it has none.
 func clockOf(ctx context.Context) *clock {
 	if own, has := ctx.Value(clockKey{}).(*clock); has {
 		return own

@@ -6,14 +6,14 @@ import (
 	"sync"
 )
 
-// A likeness stands for a rendered page, so that no pixels have to be kept.
+// A likeness is the hash of a rendered page, so that no pixels have to be kept.
 type likeness struct {
 	size image.Point
-	// elsewhere leaves out the places where an annotation was removed.
+	// whole hashes all pixels. elsewhere leaves out the places where an annotation was removed.
 	whole, elsewhere uint64
 }
 
-// likenesses are those of one file's pages.
+// likenesses holds the likeness of each page of one file.
 type likenesses struct {
 	layouts []pageLayout
 	mutex   sync.Mutex
@@ -23,14 +23,15 @@ type likenesses struct {
 // likenessSeed is random, so no file can be made to collide with its copy.
 var likenessSeed = maphash.MakeSeed()
 
-// mostMaskedPixels bounds the work on a page with very many removed annotations. The rest are then compared too.
+// mostMaskedPixels bounds the work on a page with very many removed annotations. Those beyond it are not masked, and
+// so are compared.
 const mostMaskedPixels = 64 * pageSide * pageSide
 
 func newLikenesses(layouts []pageLayout) *likenesses {
 	return &likenesses{layouts: layouts, byPage: map[int]likeness{}}
 }
 
-// add overwrites the page's pixels.
+// add records a page's likeness. It overwrites the page's pixels.
 func (l *likenesses) add(number int, page pageImage) {
 	seen := likeness{size: image.Pt(page.width, page.height), whole: maphash.Bytes(likenessSeed, page.rgb)}
 	if seen.elsewhere = seen.whole; number <= len(l.layouts) && len(l.layouts[number-1].touched) > 0 {

@@ -7,11 +7,11 @@ import (
 	"github.com/lazaret-sandbox/lazaret/profiles"
 )
 
-// ownMemory is kept for pdftoppm's libraries and fonts. Debian's build maps 18 MiB, and conda-forge's 71.
+// ownMemory is reserved for pdftoppm's libraries and fonts. Debian's build maps 18 MiB, and conda-forge's 71.
 const ownMemory = 96 << 20
 
-// refusal is for a file that pdftoppm cannot draw within its limits. It must not even try: libjpeg
-// runs out of memory without a word, and a process that runs out of CPU time has ended abnormally.
+// refusal returns an error if pdftoppm cannot draw the images within its limits. pdftoppm must not even try: libjpeg
+// runs out of memory silently, and running out of CPU time counts as an abnormal end.
 func (c imageCosts) refusal(pages int, limits profiles.Limits) error {
 	const advice = ": export it with images of a lower resolution"
 	// The estimates are rough, and some machines are slower.

@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-// culprits are what a walk found to be active. Containers are known by their first member.
+// culprits are the parts that a walk found to be active. A container is identified by the index of its first member.
 type culprits struct {
-	// whole are the containers to which nothing may lead.
+	// whole are the containers to remove whole: every link to them is cut.
 	whole map[uint32]bool
-	// entries has keys that must go, by their dictionary.
+	// entries lists, for each dictionary, the keys to remove.
 	entries map[uint32][]string
-	// unclicked are the actions that are harmless after a click, and automatic has each way to an action without one.
+	// unclicked are the actions that are harmless after a click. automatic lists each link that triggers an action without a click.
 	unclicked map[uint32]bool
 	automatic []edge
 }
@@ -22,11 +22,11 @@ func newCulprits() *culprits {
 	return &culprits{whole: map[uint32]bool{}, entries: map[uint32][]string{}, unclicked: map[uint32]bool{}}
 }
 
-// mediaKeys are those that make an annotation more than its picture.
+// mediaKeys are the keys that make an annotation more than a picture.
 var mediaKeys = []string{"RichMediaContent", "RichMediaSettings", "3DD", "3DV", "3DA", "Movie", "A", "AA"}
 
-// cut gives the file with spaces in place of every way to active content. All offsets stay as they are,
-// and qpdf drops what nothing leads to any more. touched are the annotations that have gone or changed.
+// cut returns the file with every link to active content overwritten by spaces. All offsets stay as they are, and qpdf
+// later drops what is no longer reachable. touched are the annotations that were removed or changed.
 func (f *normalFile) cut(found *culprits) (edited []byte, touched map[uint32]bool) {
 	edited = bytes.Clone(f.content)
 	blank := func(from, to int) { copy(edited[from:to], bytes.Repeat([]byte(" "), to-from)) }
@@ -83,8 +83,8 @@ func (f *normalFile) nameTreeLeaves() map[uint32]bool {
 	return leaves
 }
 
-// widen adds to the culprits what has no use without them. A video or a 3D model that has a picture
-// of its own is often all that its page shows, and so becomes a poster: a stamp with that picture.
+// widen adds to the culprits whatever is useless without them. A video or a 3D model that has a picture of its own is
+// often all that its page shows, so it becomes a poster: a stamp with that picture.
 func (f *normalFile) widen(found *culprits) (touched, posters map[uint32]bool) {
 	isCulprit := func(v value) bool { return v.count > 0 && found.whole[v.at] }
 	isMedia := func(v value) bool {

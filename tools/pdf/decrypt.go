@@ -32,7 +32,8 @@ type fileKey struct {
 	key    []byte
 }
 
-// askForKey gives nil unless the empty password opens the file, and gives every viewer the same key.
+// askForKey asks qpdf for the file's key. It returns nil unless the empty password opens the file, and gives every
+// viewer the same key.
 func (j *inspection) askForKey(ctx context.Context, by method) (*fileKey, error) {
 	found, asOwner := &fileKey{method: by}, true
 	code, err := j.qpdf.run(ctx, invocation{
@@ -98,7 +99,8 @@ func (c *census) soleMethod() method {
 	return ""
 }
 
-// isPlainSettings wants each key once, and no other key: these strings are not encrypted, and so must not be those of a link.
+// isPlainSettings reports whether an encryption dictionary has only known keys, each once. Its strings are not
+// encrypted, so it must not double as a link.
 func (c *census) isPlainSettings(dict value) bool {
 	return dict.kind == dictionary && int(dict.count) <= len(encryptionKeys) && !slices.ContainsFunc(c.members(dict), func(member value) bool {
 		key := c.names[member.key]
@@ -106,8 +108,8 @@ func (c *census) isPlainSettings(dict value) bool {
 	})
 }
 
-// forObject gives the function that decrypts an object's strings and its stream. That reports false for
-// a wrong length or padding, from which each viewer recovers in its own way. It is nil without a key.
+// forObject returns the function that decrypts an object's strings and its stream, or nil if there is no key. The
+// function reports false for a wrong length or padding, from which each viewer recovers in its own way.
 func (k *fileKey) forObject(header place) func([]byte) ([]byte, bool) {
 	if k == nil {
 		return nil
@@ -138,7 +140,7 @@ func (k *fileKey) forObject(header place) func([]byte) ([]byte, bool) {
 	}
 }
 
-// decryptStream takes a stream's bytes up to endstream. /Length must end there too.
+// decryptStream decrypts a stream's bytes up to endstream. It fails unless /Length ends there too.
 func (c *census) decryptStream(raw rawStream, encrypted []byte) ([]byte, bool) {
 	length, isSure := c.onlyNumber(raw.dictionary, "Length", -1)
 	// Viewers differ in whether they decrypt these two types.
@@ -155,7 +157,8 @@ var (
 	plainHex     = regexp.MustCompile(`^\s*([0-9A-Fa-f]\s*[0-9A-Fa-f]\s*)*$`)
 )
 
-// exactBytes reports false for a string that viewers may read in different ways, or that is too long to keep.
+// exactBytes returns a string's bytes. It reports false if viewers may read the string in different ways, or if it is
+// too long to keep.
 func exactBytes(t token) ([]byte, bool) {
 	if len(t.text) > 4*maxText {
 		return nil, false

@@ -12,20 +12,20 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// Disarm gives a copy of a file that passes the inspection, and whose pages look as the file's do. The copy
-// lacks the file's active content, its permissions password and all that no page or catalog leads to.
-// A file that passes is its own copy. The only error is that of a cancelled ctx.
+// Disarm returns a copy of the file that passes the inspection, and whose pages look like the original's. The copy
+// lacks the file's active content, its permissions password, and everything that no page or catalog leads to. A file
+// that already passes is returned unchanged. The only error is that of a cancelled ctx.
 func (i *Inspector) Disarm(ctx context.Context, file io.Reader, options Options) (Disarming, error) {
 	return i.disarm(ctx, file, options, false)
 }
 
 // Rasterise is [Inspector.Disarm] for a copy that has only the pixels of each page, at 150 dpi.
-// It makes one of a file that passes too.
+// It makes such a copy even of a file that passes.
 func (i *Inspector) Rasterise(ctx context.Context, file io.Reader, options Options) (Disarming, error) {
 	return i.disarm(ctx, file, options, true)
 }
 
-// A disarming is the work on one file. Its inspection is the original's.
+// A disarming is the work of disarming one file. The embedded inspection is that of the original.
 type disarming struct {
 	*inspection
 	inPixels bool
@@ -87,7 +87,7 @@ func (d *disarming) run(ctx context.Context) error {
 	})
 }
 
-// apart tells a refusal from any other error, since a task of [together] must not fail with one.
+// apart separates a refusal from any other error, since a task of [together] must not fail with a refusal.
 func apart(err error) (refusal, other error) {
 	if err != nil && OutcomeOf(asFailure(err).Code) == Refused {
 		return err, nil
@@ -95,7 +95,7 @@ func apart(err error) (refusal, other error) {
 	return nil, err
 }
 
-// prepare finds what must go, and cuts it off.
+// prepare has qpdf normalise the file, finds what must be removed, and cuts the links to it.
 func (d *disarming) prepare(ctx context.Context) (err error) {
 	content, err := d.normalise(ctx)
 	if err != nil {
@@ -120,7 +120,7 @@ func (d *disarming) prepare(ctx context.Context) (err error) {
 	}
 	edited, touched := file.cut(found)
 	d.edited, d.layouts = edited, file.layouts(touched, d.options.MaxPages)
-	if d.survey().encrypted { // The original's images could not be weighed.
+	if d.survey().encrypted { // The cost of the encrypted original's images could not be estimated.
 		d.survey().images = file.weighImages()
 	}
 	if file.exhausted() {
@@ -129,7 +129,8 @@ func (d *disarming) prepare(ctx context.Context) (err error) {
 	return nil
 }
 
-// allowedInCopy leaves out the permissions password, which qpdf cannot keep without knowing it.
+// allowedInCopy returns the exceptions that the copy may use. The permissions password is left out, since qpdf cannot
+// keep it without knowing it.
 func (d *disarming) allowedInCopy() []Exception {
 	if d.inPixels {
 		return nil
@@ -137,7 +138,7 @@ func (d *disarming) allowedInCopy() []Exception {
 	return slices.DeleteFunc(slices.Clone(d.options.Allow), func(e Exception) bool { return e == AllowPermissionsPassword })
 }
 
-// makeCopy takes what pdfinfo says of the original.
+// makeCopy writes the copy, inspects it, and compares its pages with the original's. said is pdfinfo's answer on the original.
 func (d *disarming) makeCopy(ctx context.Context, stop func(), said opinion) error {
 	switch pages := len(d.layouts); {
 	case !said.readable:
@@ -205,7 +206,7 @@ func (d *disarming) drawOriginal(ctx context.Context, stop func(), style pageSty
 	return d.rendering.judge()
 }
 
-// inspectCopy trusts nothing of how the copy was made: it gets the whole inspection, in sandboxes of its own.
+// inspectCopy gives the copy a full inspection, in sandboxes of its own. It trusts nothing about how the copy was made.
 func (d *disarming) inspectCopy(ctx context.Context, written rewriting, own clock, use func(int, pageImage)) error {
 	if written.tooLarge {
 		return tools.Fail(TooLarge, "its copy would be larger than "+d.sizeLimit()+": split it, or raise the limit")

@@ -22,9 +22,9 @@ type document struct {
 	names []string
 	// resolved counts the values that references have led to.
 	resolved int
-	// consulted, unless it is nil, collects the numbers that references are followed to.
+	// consulted, unless it is nil, collects the numbers of the objects that references were followed to.
 	consulted map[uint32]bool
-	// interrupted ends the work, should any of it escape the counts.
+	// interrupted stops the work when time runs out, in case any of it escapes the counters.
 	interrupted atomic.Bool
 }
 
@@ -55,13 +55,13 @@ type value struct {
 	kind kind
 	// key indexes names, for a member of a dictionary.
 	key uint32
-	// at indexes names for a name and values for a container. For a reference it
-	// is the object's number, and for a scalar that is kept, the number or oddNumber.
+	// at depends on the kind. For a name it indexes names, and for a container it indexes values. For a reference it is
+	// the object's number, and for a scalar that is kept, the number or oddNumber.
 	at    uint32
 	count uint32
 }
 
-// oddNumber stands for one that is not whole, or is negative or very large.
+// oddNumber stands for a number that is not whole, or is negative or very large.
 const oddNumber = math.MaxUint32
 
 func (v value) isText() bool   { return v.kind == text || v.kind == programText || v.kind == unsafeText }
@@ -129,7 +129,7 @@ func (d *document) entries(container value) iter.Seq2[string, value] {
 	}
 }
 
-// written gives the values of a key as they stand in the dictionary.
+// written returns the values of a key as they are written, without resolving references.
 func (d *document) written(dict value, key string) []value {
 	if !dict.hasKeys() {
 		return nil

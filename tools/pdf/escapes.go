@@ -68,7 +68,8 @@ func unescape(written []byte) (text []byte) {
 	return text
 }
 
-// unhex skips what is no hex digit. With badIsZero it takes each such byte but space for 0, as Poppler does in a string.
+// unhex decodes hex digits, and skips other bytes. With badIsZero it reads each other byte, except space, as 0, as
+// Poppler does in a string.
 func unhex(written []byte, badIsZero bool) (text []byte) {
 	count := 0
 	for _, b := range written {

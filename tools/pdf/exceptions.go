@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// An Exception is something that a caller can accept in a file, and that would otherwise refuse it.
+// An Exception is something that a caller can accept in a file, and for which the file would otherwise be refused.
 type Exception string
 
 // The exceptions.
@@ -27,7 +27,7 @@ const (
 	AllowPermissionsPassword Exception = "permissions-password"
 )
 
-// Exceptions lists them all.
+// Exceptions lists every exception.
 func Exceptions() []Exception {
 	return []Exception{AllowInvoiceXML, AllowContentCredentials, AllowPermissionsPassword}
 }
@@ -50,7 +50,7 @@ var attachmentKinds = []*attachmentKind{
 // A judgeOfContent reports whether each definition of an object is a stream with that kind of content.
 type judgeOfContent func(number uint32, kind *attachmentKind) bool
 
-// kindOfAttachment gives the kind that all of a file specification's names and streams are of, or nil.
+// kindOfAttachment returns the kind that all of a file specification's names and streams match, or nil.
 func (w *walk) kindOfAttachment(holder, table value) *attachmentKind {
 	var names []value
 	for _, key := range fileKeys {
@@ -78,7 +78,7 @@ type contentOfObject struct {
 	kind   *attachmentKind
 }
 
-// judgeOfContent decodes each stream once, and notes its answers in known.
+// judgeOfContent returns a judge that decodes each stream once, and caches its answers in known.
 func (c *census) judgeOfContent(known map[contentOfObject]bool) judgeOfContent {
 	return func(number uint32, kind *attachmentKind) bool {
 		answer, isKnown := known[contentOfObject{number, kind}]
@@ -91,7 +91,7 @@ func (c *census) judgeOfContent(known map[contentOfObject]bool) judgeOfContent {
 			if raw := c.streams[i]; raw.number == number {
 				data, isWhole := c.decode(raw)
 				if length, _ := c.onlyNumber(raw.dictionary, "Length", len(data)); !c.hasAny(raw.dictionary, "Filter") {
-					data = data[:min(length, len(data))] // The line's end before endstream is no part of it.
+					data = data[:min(length, len(data))] // The line break before endstream is not part of the data.
 				}
 				if isWhole && kind.isContent(data) {
 					matching++
@@ -112,7 +112,7 @@ var (
 		{Space: "urn:oasis:names:specification:ubl:schema:xsd:CreditNote-2", Local: "CreditNote"},
 	}
 	invoiceNamespace = regexp.MustCompile(`^(urn:(un:unece:uncefact|ferd|oasis:names:specification:ubl):|http://www\.w3\.org/2000/09/xmldsig#$|http://uri\.etsi\.org/01903/)`)
-	// The markup of these encodings is that of ASCII. One such as UTF-7 could hide an element.
+	// These encodings write markup as ASCII does. Another encoding, such as UTF-7, could hide an element.
 	plainEncoding = regexp.MustCompile(`(?i)^(us-ascii|iso-8859-15?|windows-1252)$`)
 )
 
@@ -122,8 +122,8 @@ const (
 	maxInvoiceDepth = 64
 )
 
-// isInvoice takes well-formed XML with an invoice's root, and nothing that a program would act on: no DTD,
-// no style sheet, no element from elsewhere, such as XHTML's script, and no further attachment.
+// isInvoice reports whether data is well-formed XML with an invoice's root, and with nothing that a program would act
+// on: no DTD, no style sheet, no foreign element such as XHTML's script, and no further attachment.
 func isInvoice(data []byte) bool {
 	isUTF16 := bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 	inUTF8, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // What does not decode is replaced.
@@ -167,7 +167,8 @@ func isInvoice(data []byte) bool {
 // manifestStoreType is the UUID by which a JUMBF box says that it is a C2PA manifest store.
 const manifestStoreType = "c2pa\x00\x11\x00\x10\x80\x00\x00\xaa\x00\x38\x9b\x71"
 
-// isManifestStore takes one such box, whose inner boxes fill it exactly. Writers reserve room, so zeros may follow.
+// isManifestStore reports whether data is one such box, exactly filled by its inner boxes. Writers reserve room, so
+// zeros may follow.
 func isManifestStore(data []byte) bool {
 	const header = 8
 	box := func(data []byte) (kind string, content, rest []byte) {

@@ -12,13 +12,13 @@ import (
 // maxDecoded bounds one object stream or table, and so the memory for it.
 const maxDecoded = 32 << 20
 
-// decode gives the data of an object stream or an attachment. It reports false where a viewer
-// may get other data: for damage, for a filter that it lacks, and for a dictionary that can be read in two ways.
+// decode returns the data of an object stream or an attachment. It reports false if a viewer may get other data:
+// because of damage, a filter that decode lacks, or a dictionary that can be read in two ways.
 func (c *census) decode(raw rawStream) (data []byte, isWhole bool) {
 	return c.decodeAs(raw, c.key != nil)
 }
 
-// bytesOf gives what stands between a stream's keywords. It reports false if no line ends after the first.
+// bytesOf returns the bytes between "stream" and "endstream". It reports false if no line break follows "stream".
 func (c *census) bytesOf(raw rawStream) (encoded []byte, isClear bool) {
 	afterReturn, hadReturn := bytes.CutPrefix(bytes.TrimLeft(c.content[raw.start:], " \t"), []byte("\r"))
 	afterFeed, hadFeed := bytes.CutPrefix(afterReturn, []byte("\n"))
@@ -37,7 +37,7 @@ func (c *census) decodeAs(raw rawStream, isEncrypted bool) (data []byte, isWhole
 	}
 	filters, areSure := c.onlyList(raw.dictionary, "Filter")
 	parameters, areAlsoSure := c.onlyList(raw.dictionary, "DecodeParms")
-	// Only some viewers take /F and /DP for those two.
+	// Only some viewers take /F and /DP for /Filter and /DecodeParms.
 	if !isClear || !areSure || !areAlsoSure || c.hasAny(raw.dictionary, "F", "DP") {
 		return nil, false
 	}
@@ -77,7 +77,7 @@ func (c *census) endsInOnePlace(dict value, encoded []byte, unused int) bool {
 	return !c.has(dict, isOff, "Length") && (unused >= 0 || c.hasAny(dict, "Length"))
 }
 
-// undo also gives how many bytes follow the end that Flate marks, or -1.
+// undo decodes one filter. unused is how many bytes follow the end of Flate data, or -1.
 func (c *census) undo(filter string, encoded []byte) (data []byte, unused int, isWhole bool) {
 	var err error
 	unused = -1
@@ -149,8 +149,8 @@ func paeth(left, above, corner byte) byte {
 	return slices.MinFunc([]byte{left, above, corner}, func(x, y byte) int { return distance(x) - distance(y) })
 }
 
-// only gives the one value that a dictionary has under a key, and reports false if
-// it has several, or a reference that leads to none. It is absent if the key is.
+// only returns the one value that a dictionary has under a key, which is of kind absent if the key is missing. It
+// reports false if there are several values, or a dangling reference.
 func (c *census) only(dict value, key string) (found value, isSure bool) {
 	all := c.get(dict, key)
 	if len(all) == 0 {
@@ -160,7 +160,7 @@ func (c *census) only(dict value, key string) (found value, isSure bool) {
 	return all[0], !slices.ContainsFunc(all, differs) && all[0].kind != unknowable && all[0].kind != reference
 }
 
-// onlyList takes a value that is no array for a list of one.
+// onlyList is [census.only] for an array. Any other value counts as a list of one.
 func (c *census) onlyList(dict value, key string) (list []value, isSure bool) {
 	found, isSure := c.only(dict, key)
 	switch found.kind {

@@ -19,11 +19,11 @@ type pageLayout struct {
 	quarterTurns int
 	// unit is the page's /UserUnit, or nil. Poppler ignores it.
 	unit []float64
-	// touched has the rectangles of the annotations that the copy lacks or has in another form.
+	// touched has the rectangles of the annotations that were removed or changed in the copy.
 	touched []box
 }
 
-// box gives the rectangle under a key, or otherwise.
+// box returns the rectangle under a key, or the fallback otherwise if there is no valid rectangle.
 func (f *normalFile) box(dict value, key string, otherwise box) box {
 	n := f.numbers(dict, key)
 	if len(n) < 4 || n[0] == n[2] || n[1] == n[3] {

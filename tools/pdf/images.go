@@ -17,9 +17,9 @@ type imageCost struct {
 
 // imageCosts are those of every image in a file, whether or not a page shows it.
 type imageCosts struct {
-	// all has the slowest first.
+	// all is sorted with the slowest image first.
 	all []imageCost
-	// brokenJPEG says that one has no readable header. Poppler skips such an image without a word.
+	// brokenJPEG says that a JPEG image has no readable header. Poppler skips such an image silently.
 	brokenJPEG bool
 }
 
@@ -35,7 +35,7 @@ const (
 // A frame is an image's size as its decoder takes it.
 type frame struct {
 	width, height int
-	// samples is their number for one pixel, which subsampling can make a fraction.
+	// samples is the number of samples in a pixel. Subsampling can make it a fraction.
 	samples float64
 	// streams says that the decoder holds only a few rows at a time.
 	streams bool
@@ -78,7 +78,7 @@ func (c *census) weighImage(dict value, data []byte) (cost imageCost, brokenJPEG
 		return slices.IndexFunc(filters, func(v value) bool { return slices.Contains(names, c.nameOf(v)) })
 	}
 
-	// Where another filter hides the header, the dictionary's size stands, and the decoder's worst case.
+	// If another filter hides the image's header, assume the dictionary's size and the decoder's worst case.
 	bytesEach, nanosEach := 0.0, nanosForRows
 	switch jpeg, jpx := position("DCTDecode", "DCT"), position("JPXDecode"); {
 	case jpeg >= 0:
@@ -103,7 +103,7 @@ func (c *census) weighImage(dict value, data []byte) (cost imageCost, brokenJPEG
 		nanos += pixels * nanosForCMYK
 	}
 	cost.time = time.Duration(min(nanos, float64(time.Hour)))
-	for _, mask := range c.get(dict, "SMask") { // Poppler holds it whole while it draws the image.
+	for _, mask := range c.get(dict, "SMask") { // Poppler holds the whole mask in memory while it draws the image.
 		cost.memory += float64(c.largest(mask, "Width")) * float64(c.largest(mask, "Height"))
 	}
 	return cost, brokenJPEG
@@ -119,7 +119,8 @@ func (c *census) largest(dict value, key string) (number int) {
 	return number
 }
 
-// jpegFrame reads the segments up to the first scan, and skips stray bytes between them as libjpeg does.
+// jpegFrame returns a JPEG's frame. It reads the segments up to the first scan, and skips stray bytes between them as
+// libjpeg does.
 func jpegFrame(data []byte) (size frame, found bool) {
 	const baseline, extended, progressive, arithmetic, arithmeticProgressive, firstRestart, start, scan = 0xc0, 0xc1, 0xc2, 0xc9, 0xca, 0xd0, 0xd8, 0xda
 	components := 0

@@ -36,12 +36,12 @@ type Options struct {
 	// Preview asks for a contact sheet. The pages of a file that is refused
 	// only for active content are then rendered too.
 	Preview bool
-	// Pictures asks for the pixels of that many pages, from the first, of a file that passes.
+	// Pictures asks for the pixels of the first that many pages, if the file passes.
 	Pictures int
-	// Allow has the exceptions. Everything else in a file that needs one is judged as usual.
+	// Allow lists the exceptions to accept. Everything else in a file that needs an exception is judged as usual.
 	Allow []Exception
-	// Crowded says that other files keep the cores busy, so that sharing this
-	// one's pages among them would only add work. It changes no outcome.
+	// Crowded says that other files keep the cores busy, so that spreading this file's pages over several cores would only
+	// add work. It changes no outcome.
 	Crowded bool
 }
 
@@ -75,7 +75,7 @@ func (i *Inspector) Inspect(ctx context.Context, file io.Reader, options Options
 	return i.reportOn(ctx, file, options, (*inspection).inspect)
 }
 
-// work is what is done with a file once the tools can read it. It gives nil for a good end.
+// work is what is done with a file once the tools can read it. It returns nil on success.
 type work func(*inspection, context.Context) error
 
 func (i *Inspector) reportOn(ctx context.Context, file io.Reader, options Options, do work) (Report, error) {
@@ -111,11 +111,11 @@ type inspection struct {
 	survey    func() *survey
 	report    Report
 	rendering *rendering
-	// eachPage, unless it is nil, is given the rendered pages. It can get several at once, and one more than once.
+	// eachPage, unless it is nil, is called with each rendered page. Calls can be concurrent, and a page can come more than once.
 	eachPage func(number int, page pageImage)
-	// hurried spares the tools a file that the census alone refuses.
+	// hurried skips the tools if the census alone refuses the file.
 	hurried bool
-	// mendable is the refusal, if a disarmed copy may lack its cause.
+	// mendable is the refusal, if disarming may remove its cause.
 	mendable *tools.Failure
 }
 
@@ -131,7 +131,7 @@ func (i *Inspector) newInspection(options Options) *inspection {
 const inputName = "input.pdf"
 
 func (j *inspection) run(ctx context.Context, file io.Reader, do work) error {
-	go j.pdftoppm.program() //nolint:errcheck // Its run gets the same answer. This only spares that run a wait.
+	go j.pdftoppm.program() //nolint:errcheck // The tool's run gets the same error. Preparing it early only saves that run a wait.
 	if err := j.takeIn(file); err != nil {
 		return err
 	}
@@ -200,8 +200,8 @@ func (j *inspection) inspect(outer context.Context) error {
 	return worst(refusal, j.rendering.judge())
 }
 
-// countAndRender draws as many pages as the file says it has, while pdfinfo counts them, and draws again
-// if that was wrong. It never breaks the first drawing off, so what is drawn does not depend on timing.
+// countAndRender draws as many pages as the file says it has, while pdfinfo counts them, and draws again if the number
+// was wrong. It never cancels the first drawing, so what is drawn does not depend on timing.
 func (j *inspection) countAndRender(ctx context.Context, stop func(), full clock, count func(context.Context) (opinion, error)) error {
 	var said opinion
 	var countErr error
@@ -213,7 +213,7 @@ func (j *inspection) countAndRender(ctx context.Context, stop func(), full clock
 			return countErr
 		},
 	)
-	err = worst(countErr, err) // Of two missing tools, this names the one that is always tried.
+	err = worst(countErr, err) // If both tools are missing, this names pdfinfo, which is always tried.
 	if pages := j.worthRendering(said); err == nil && pages != likely && pages > 0 {
 		j.rendering = j.newRendering()
 		return j.rendering.run(ctx, stop, pages, own)
@@ -221,7 +221,8 @@ func (j *inspection) countAndRender(ctx context.Context, stop func(), full clock
 	return err
 }
 
-// countAndRenderAfterRepair is for a table that qpdf gets past, and that some versions of Poppler do not.
+// countAndRenderAfterRepair retries with a rebuilt cross-reference table. qpdf copes with some damaged tables that
+// some versions of Poppler do not.
 func (j *inspection) countAndRenderAfterRepair(ctx context.Context, stop func()) (said opinion, err error) {
 	j.rendering = j.newRendering()
 	err = j.asRepaired(func() error {
@@ -233,7 +234,7 @@ func (j *inspection) countAndRenderAfterRepair(ctx context.Context, stop func())
 	return said, err
 }
 
-// worthRendering gives the pages, or 0 if that opinion or the survey rules out a pass and a preview.
+// worthRendering returns the number of pages to draw, or 0 if said or the survey rules out both a pass and a preview.
 func (j *inspection) worthRendering(said opinion) int {
 	surveyed := j.survey()
 	if (said.encrypted && !surveyed.unlocked) || surveyed.isLocked() || said.pages > j.options.MaxPages || (said.active|surveyed.active != 0 && !j.options.Preview) {

@@ -11,7 +11,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// A source counts what is read from it, and keeps the error that was its own.
+// A source is a reader that counts its bytes and remembers its error, to tell that error from the scratch volume's.
 type source struct {
 	io.Reader
 	size int
@@ -43,7 +43,7 @@ func (j *inspection) takeIn(file io.Reader) (err error) {
 	return nil
 }
 
-// blameHost is for an error of the scratch volume, which is never the file's fault.
+// blameHost wraps an error of the scratch volume as a host fault, since it is never the file's fault.
 func blameHost(err error) error {
 	if err == nil {
 		return nil
@@ -51,7 +51,7 @@ func blameHost(err error) error {
 	return &tools.HostFault{Err: err}
 }
 
-// withInput gives use a private copy of content, as the tools see a file.
+// withInput calls use with a temporary sandbox input that holds content.
 func (j *inspection) withInput(content io.Reader, use func(*sandbox.Input) error) error {
 	input, err := j.box.NewInput(inputName, content)
 	if err != nil {
@@ -64,7 +64,7 @@ func (j *inspection) repairedContent() io.Reader {
 	return io.MultiReader(bytes.NewReader(j.content), bytes.NewReader(j.survey().repair()))
 }
 
-// asRepaired has the tools read the file with a table that is made from the census, for the length of use.
+// asRepaired calls use, during which the tools read the file with a cross-reference table that is rebuilt from the census.
 func (j *inspection) asRepaired(use func() error) error {
 	return j.withInput(j.repairedContent(), func(repaired *sandbox.Input) error {
 		original := j.input
@@ -81,7 +81,7 @@ func (j *inspection) sizeLimit() string {
 	return counted(j.options.MaxBytes, "byte")
 }
 
-// open maps the file, and refuses what needs no parser to refuse.
+// open maps the file into memory, and refuses it if its size or its header is wrong, which needs no parser.
 func (j *inspection) open() (err error) {
 	if j.size > j.options.MaxBytes {
 		return tools.Fail(TooLarge, "larger than "+j.sizeLimit()+": compress its images, or split it")

@@ -71,7 +71,7 @@ func (r *jsonReader) expect(want byte) {
 	r.next()
 }
 
-// end gives the first error, or one for anything after the last value.
+// end returns the first error, or a syntax error if anything follows the last value.
 func (r *jsonReader) end() error {
 	if r.err != nil {
 		return r.err
@@ -82,8 +82,7 @@ func (r *jsonReader) end() error {
 	return nil
 }
 
-// object calls member for each key. It must read the value, and the key is
-// valid only until then.
+// object reads an object, and calls member for each key. member must read the value, and the key is valid only until then.
 func (r *jsonReader) object(member func(key []byte)) {
 	r.list('{', '}', func() {
 		key := r.text()
@@ -92,7 +91,7 @@ func (r *jsonReader) object(member func(key []byte)) {
 	})
 }
 
-// array calls element, which must read one value, for each of them.
+// array reads an array, and calls element for each value. element must read exactly that value.
 func (r *jsonReader) array(element func()) { r.list('[', ']', element) }
 
 func (r *jsonReader) list(opening, closing byte, item func()) {

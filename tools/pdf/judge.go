@@ -28,19 +28,20 @@ func wrongPageCount(pages, claimed int) error {
 	return refuse(PageCount, WrongPageCount, fmt.Sprintf("has %s but claims %d: export it again", counted(pages, "page"), claimed))
 }
 
-// refuseMendable is for a cause that a disarmed copy may lack.
+// refuseMendable returns a refusal, and notes that disarming may remove its cause.
 func (j *inspection) refuseMendable(code tools.FailureCode, reason tools.Reason, message string) error {
 	j.mendable = refuse(code, reason, message)
 	return j.mendable
 }
 
-// judge fills in the facts. A file that is refused only for active content is still rendered for a preview.
+// judge fills in the report's facts, and returns any refusal. A file that is refused only for active content is still
+// rendered for a preview.
 func (j *inspection) judge(first structure, second opinion) (renderable bool, refusal error) {
 	surveyed := j.survey()
 	j.report.Pages, j.report.PDFVersion = first.pages, first.version
 	j.report.Encrypted = first.encrypted || second.encrypted
 	j.report.ActiveContent, j.report.Exceptions = (first.active | second.active).list(), slices.Clone(surveyed.used)
-	// Poppler must have decrypted the file too, or it has drawn another one.
+	// Poppler must have decrypted the file too, or it has drawn something other than what was judged.
 	isUnlocked := surveyed.unlocked && second.encrypted && second.readable && !first.unreadable
 	if isUnlocked {
 		j.report.Exceptions = append(j.report.Exceptions, AllowPermissionsPassword)

@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	// A scheme with a dot before a port is a host that was written without one.
+	// In "example.org:8080" the apparent scheme is a host: hostAndPort recognises that.
 	schemeSyntax = regexp.MustCompile(`^([a-z][a-z0-9+.-]*):`)
 	hostAndPort  = regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+):[0-9]+(/|$)`)
 
@@ -27,9 +27,8 @@ var (
 	}
 )
 
-// isUnsafeLink reports whether opening an address could run code or reach a
-// network share, which is sent the reader's credentials. cut says that address
-// is only the start of a longer one.
+// isUnsafeLink reports whether opening an address could run code, or reach a network share, which would be sent the
+// reader's credentials. cut says that address is only the start of a longer one.
 func isUnsafeLink(address []byte, cut bool) bool {
 	link := normalise(address)
 	scheme := schemeSyntax.FindStringSubmatch(link)
@@ -58,7 +57,7 @@ func isUnsafeLink(address []byte, cut bool) bool {
 	return cut || namesHost(file) || (!isBookmark && !slices.Contains(documentExtensions, path.Ext(file)))
 }
 
-// namesProgram reports whether a file's name has an extension that is no document's.
+// namesProgram reports whether a file's name has an extension that is not in [documentExtensions].
 func namesProgram(name []byte) bool {
 	file := normalise(name)
 	scheme, extension := schemeSyntax.FindStringSubmatch(file), path.Ext(file)

@@ -23,7 +23,7 @@ type extent struct {
 	inside int
 }
 
-// readNormal reports false for anything but such a file. Each object is a root, as in qpdf's listing.
+// readNormal parses a [normalFile], and reports false for any other file. Each object is a root, as in qpdf's listing.
 func readNormal(ctx context.Context, content []byte) (*normalFile, bool) {
 	f := &normalFile{census: newCensus(ctx, content, nil), bodies: map[uint32]int{}}
 	f.extents = map[uint32]extent{}
@@ -110,7 +110,7 @@ func skipContainer(l *lexer, t token) bool {
 	}
 }
 
-// leadsTo reports whether a member is one of the containers, or refers to one.
+// leadsTo reports whether a member is, or refers to, a container for which targets is true.
 func (f *normalFile) leadsTo(member writtenMember, targets func(at uint32) bool, byOffset map[int]uint32) bool {
 	if number, isPlain := plainNumber(member.first.text); member.first.kind == referenceToken && isPlain {
 		found := f.resolve([]value{{kind: reference, at: number}})

@@ -9,7 +9,8 @@ import (
 // maxNesting is the depth at which qpdf and Poppler stop too.
 const maxNesting = 500
 
-// numberKeys are those whose numbers say how to decrypt or decode a stream, how large an image is, or how many pages there are. No other number is kept.
+// numberKeys are the keys whose numbers say how to decrypt or decode a stream, how large an image is, or how many
+// pages there are. No other number is kept.
 var numberKeys = []string{"Count", "Length", "First", "N", "Size", "W", "Index", "Predictor", "Columns", "Colors", "BitsPerComponent", "Width", "Height", "V"}
 
 // A parser reads one object from the file's own bytes, in every way in which a viewer might.
@@ -17,13 +18,13 @@ type parser struct {
 	*builder
 	lexer
 	depth int
-	// lost says that no reading of the object can be trusted to cover the viewers'.
+	// lost says that a viewer may read the object in a way that none of our readings covers.
 	lost bool
 	// decrypt is nil unless the object's strings are encrypted.
 	decrypt func([]byte) ([]byte, bool)
 }
 
-// A parsed object has a reading for each way to take it. The first is the usual one.
+// A parsed object has a reading for each way in which a viewer may interpret it. The first is the usual reading.
 type parsed struct {
 	readings []value
 	// end is where its syntax ends. For a stream, that is after the keyword.
@@ -34,7 +35,7 @@ type parsed struct {
 	longTo int
 }
 
-// parse gives up once it has looked at more bytes than allowed.
+// parse reads the object at start. It gives up once it has looked at more bytes than allowed.
 func (b *builder) parse(data []byte, start, allowed int, decrypt func([]byte) ([]byte, bool)) (object parsed) {
 	p := &parser{builder: b, decrypt: decrypt, lexer: lexer{data: data, at: start}}
 	defer func() { object.work = p.work }()
@@ -134,8 +135,8 @@ func (p *parser) noteJunk(t token) {
 	p.lost = p.lost || (p.depth > 0 && t.is("stream"))
 }
 
-// container reads as Poppler and pdf.js do, which go on longest: they skip whatever is
-// no name where a key belongs, and take any token for a value, even ">>".
+// container reads an array or a dictionary as Poppler and pdf.js do, which give up last: they skip anything but a name
+// where a key belongs, and take any token for a value, even ">>".
 func (p *parser) container(keys []uint32, opening tokenKind) value {
 	if p.depth++; p.depth > maxNesting {
 		p.lost = true
@@ -171,10 +172,10 @@ func (p *parser) keysOf(name token) (keys []uint32) {
 	return keys
 }
 
-// flatten is the reading for an object with odd syntax, from which each viewer recovers in its own way: PDFium even
-// reads on inside a string. It is one dictionary, in which each slash begins a key for all that follows it up to the
-// next name, and which also stands for each nested container. So it has whatever pairs any viewer makes of the bytes.
-// It goes on to the first endobj, stream or startxref after end.
+// flatten makes the reading for an object with odd syntax, from which each viewer recovers in its own way: PDFium even
+// reads on inside a string. The reading is one dictionary. In it, each slash begins a key for everything up to the
+// next name, and each nested container is that same dictionary. So it has every key and value pair that any viewer
+// could make of the bytes. It extends to the first endobj, stream or startxref after end.
 func (p *parser) flatten(start, end, allowed int) value {
 	for p.at = end; p.at < len(p.data) && !p.has("endobj") && !p.has("stream") && !p.has("startxref"); p.at++ {
 		p.work++

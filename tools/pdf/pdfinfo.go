@@ -18,7 +18,7 @@ type opinion struct {
 	active              activeSet
 }
 
-// popplerCodes: no error, the file cannot be opened, not permitted, another error.
+// popplerCodes are Poppler's exit codes: no error, the file cannot be opened, not permitted, and any other error.
 var popplerCodes = []int{0, 1, 3, 99}
 
 func (j *inspection) askPdfinfo(ctx context.Context) (opinion, error) {
@@ -45,8 +45,8 @@ func (j *inspection) askPdfinfo(ctx context.Context) (opinion, error) {
 	return said, nil
 }
 
-// readOpinion takes the last line of each kind. Text from the file that older
-// versions print unencoded, such as a bad date, comes before the real lines.
+// readOpinion parses pdfinfo's output, and trusts the last line with each label. Older versions print some of the
+// file's text unencoded, such as a bad date, but before the real lines.
 func readOpinion(untrusted io.Reader) opinion {
 	var pages, encrypted, scripts, form string
 	fields := map[string]*string{"Pages": &pages, "Encrypted": &encrypted, "JavaScript": &scripts, "Form": &form}

@@ -11,12 +11,12 @@ import (
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
 
-// A drawing is what came of some pages.
+// A drawing is the result of rendering some pages.
 type drawing struct {
 	// These are page numbers. A blank page has one colour, and a boxOnly page at most a plain rectangle.
 	drawn, missing, blank, boxOnly []int
-	// undecodable says that a stream failed to decode, on whichever page. brokenImage says that nothing
-	// came of an image, which Poppler then paints as a plain rectangle. starved says that one lacked memory.
+	// undecodable says that a stream failed to decode, on any page. brokenImage says that an image could not be read at
+	// all, which Poppler then paints as a plain rectangle. starved says that there was too little memory for an image.
 	undecodable, brokenImage, starved bool
 }
 
@@ -26,7 +26,8 @@ type pdftoppmAnswer struct {
 	complete bool
 }
 
-// askPdftoppm is for a caller that holds a slot. After an error, the answer still has the pages that came.
+// askPdftoppm renders a share of pages. The caller must hold a slot. After an error, the answer still has the pages
+// that arrived.
 func (r *rendering) askPdftoppm(ctx context.Context, pages share) (answer pdftoppmAnswer, err error) {
 	code, err := r.pdftoppm.run(ctx, invocation{
 		inputs: []*sandbox.Input{r.input}, needsNoSlot: true,
@@ -49,7 +50,7 @@ func (r *rendering) askPdftoppm(ctx context.Context, pages share) (answer pdftop
 	return answer, err
 }
 
-// jpxStarved has OpenJPEG's words for a failed allocation. It is anchored, because other messages quote the input.
+// jpxStarved matches OpenJPEG's out-of-memory messages. It is anchored, because other messages quote the input.
 var jpxStarved = regexp.MustCompile(`^syntax (error|warning): (size of tile data exceeds system limits|not enough memory|cannot decode tile, memory error)`)
 
 func (d *drawing) readWarning(line []byte) {

@@ -17,13 +17,13 @@ const pageSide = 512
 // A pageStyle is a way to draw pages.
 type pageStyle struct {
 	options []string
-	// fits tells an image of the size that was asked for. Poppler draws a page that it cannot scale as one pixel.
+	// fits reports whether an image has the size that was asked for. Poppler draws a page that it cannot scale as one pixel.
 	fits func(width, height int) bool
-	// mostPages is how many one process can draw.
+	// mostPages is how many pages one process can draw.
 	mostPages int
 }
 
-// forCheck lets Poppler round up.
+// forCheck is the style of an inspection. It accepts one extra pixel, since Poppler may round up.
 var forCheck = pageStyle{
 	options: []string{"-scale-to", strconv.Itoa(pageSide)}, mostPages: maxPagesPerShare,
 	fits: func(width, height int) bool {
@@ -31,7 +31,7 @@ var forCheck = pageStyle{
 	},
 }
 
-// forRaster draws what viewers show of pages that have at most so many pixels.
+// forRaster returns the style of a raster copy. It draws what viewers show of each page, up to the given number of pixels.
 func forRaster(pixels int) pageStyle {
 	return pageStyle{
 		options: []string{"-r", strconv.Itoa(rasterDPI), "-cropbox"}, mostPages: max(1, min(rasterOutput/(3*pixels), 8)),
@@ -52,7 +52,7 @@ type pageImage struct {
 }
 
 const (
-	// boxEdges is what a plain rectangle can have, since its sides are smoothed.
+	// boxEdges is the most edges that a plain rectangle can have, since its sides are anti-aliased.
 	boxEdges = 4
 	// sameShade is the difference that still counts as one colour. Poppler scales a white image to 254 and 255.
 	sameShade = 2
@@ -60,14 +60,14 @@ const (
 	pixelBuffer = 64 << 10
 )
 
-// readPages passes on PPM images, and reports whether there were exactly as many
-// as wanted, each of the size that was asked for.
+// readPages calls use for each PPM image, and reports whether there were exactly as many as wanted, each of the size
+// that was asked for.
 func readPages(untrusted io.Reader, wanted int, style pageStyle, keepPixels bool, use func(pageImage)) (complete bool) {
 	const header = "P6\n%d %d\n255\n"
 	input := bufio.NewReaderSize(untrusted, pixelBuffer)
 	var page pageImage
 	for range wanted {
-		start, _ := input.Peek(len("P6\n20000 20000\n255\n")) // One that is short does not parse.
+		start, _ := input.Peek(len("P6\n20000 20000\n255\n")) // A short header fails to parse below.
 		if _, err := fmt.Sscanf(string(start), header, &page.width, &page.height); err != nil {
 			return false
 		}
@@ -139,7 +139,7 @@ func (p pageImage) rgba() *image.RGBA {
 	return converted
 }
 
-// grey reports false if a pixel has a colour.
+// grey converts the page to a grey image. It reports false if any pixel has a colour.
 func (p pageImage) grey() (*image.Gray, bool) {
 	converted := image.NewGray(image.Rect(0, 0, p.width, p.height))
 	for i := range converted.Pix {

@@ -14,8 +14,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// Provenance asks each tool for its version, and inspects a trial file. It fails if a tool
-// is missing, too old, or does not work under its profile here. One that gives no version has "unknown".
+// Provenance asks each tool for its version, and inspects a trial file. It fails if a tool is missing, too old, or
+// does not work under its profile here. A tool that prints no version is listed as "unknown".
 func (i *Inspector) Provenance(ctx context.Context) (tools.Provenance, error) {
 	found := tools.Provenance{Wall: string(i.box.Wall()), Versions: map[string]string{}, ProfileDigests: map[string]string{}}
 	all := []*tool{i.qpdf, i.pdfinfo, i.pdftoppm}
@@ -42,7 +42,7 @@ func (i *Inspector) Provenance(ctx context.Context) (tools.Provenance, error) {
 //go:embed trial.pdf
 var trialFile []byte
 
-// try finds a mismatch between the tools and their profiles, for which an upload would otherwise be blamed.
+// try inspects the trial file, to find a mismatch between the tools and their profiles before an upload is blamed for it.
 func (i *Inspector) try(ctx context.Context) error {
 	job := i.newInspection(Options{})
 	switch err := job.run(ctx, bytes.NewReader(trialFile), (*inspection).inspect); {

@@ -14,7 +14,7 @@ import (
 // structure is what qpdf and the census show of a file.
 type structure struct {
 	unreadable, encrypted bool
-	// cutShort, alsoZIP and unclear are the census's. unclear says that a viewer may see what it could not.
+	// cutShort, alsoZIP and unclear come from the census. unclear says that a viewer may see something that the census could not.
 	cutShort, alsoZIP, unclear bool
 	pages                      int
 	version                    string
@@ -59,14 +59,14 @@ const qpdfSucceeded, qpdfFailed, qpdfWarned = 0, 2, 3
 
 var qpdfCodes = []int{qpdfSucceeded, qpdfFailed, qpdfWarned}
 
-// A qpdfAnswer is from one run. If its listing broke off, what that did show still counts.
+// A qpdfAnswer is the result of one run of qpdf. If the listing broke off, what it did show still counts.
 type qpdfAnswer struct {
 	listing
 	failed bool
 	qpdfWarnings
 }
 
-// qpdfWarnings are the only ones that matter, since the census reads whatever qpdf drops.
+// qpdfWarnings records the only warnings that matter, since the census reads whatever qpdf drops.
 type qpdfWarnings struct{ warned, namedFile, needsPassword, rebuilt bool }
 
 func (a *qpdfWarnings) readWarning(line []byte) {
@@ -88,7 +88,7 @@ func (j *inspection) askQpdf(ctx context.Context, input *sandbox.Input) (*qpdfAn
 	switch {
 	case err != nil:
 		return nil, err
-	case code == qpdfFailed && !answer.namedFile && j.qpdf.tooOld() != nil: // A usage error has the code of a damaged file.
+	case code == qpdfFailed && !answer.namedFile && j.qpdf.tooOld() != nil: // A usage error has the same exit code as a damaged file.
 		return nil, j.qpdf.tooOld()
 	case errors.Is(readErr, errTooManyValues):
 		return nil, tools.Fail(tools.LimitExceeded, fmt.Sprintf("expands to more than %d values", maxValues))

@@ -23,8 +23,7 @@ type documentReader struct {
 	listed listing
 }
 
-// readListing reads the output of qpdf --json=2. Beside an error it gives what
-// came before it.
+// readListing reads the output of qpdf --json=2. On an error it also returns what it had read so far.
 func readListing(untrusted io.Reader) (listing, error) {
 	r := &documentReader{jsonReader: newJSONReader(untrusted), builder: newBuilder()}
 	r.listed.document = r.document

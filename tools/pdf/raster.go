@@ -19,7 +19,8 @@ const (
 	largestUserUnit = 75_000
 )
 
-// A raster is a PDF that is made of nothing but pixels. No parser's output is in it but their number, their colours and the pages' scale.
+// A raster is a PDF that is made of nothing but pixels. All that it takes from a parser is the number of pixels, their
+// colours and the pages' scale.
 type raster struct {
 	// budget is the bytes that a page can take, if the copy is to stay within the size limit.
 	budget int

@@ -48,20 +48,21 @@ type Disarming struct {
 	Removed []Removed `json:"removed"`
 	// SignatureVoided says that the file was signed, and that the signature does not hold for the copy.
 	SignatureVoided bool `json:"signatureVoided"`
-	// ChangedPages differ only where something visible was removed, such as an attachment's icon.
+	// ChangedPages are the pages that look different, and only where something visible was removed, such as an attachment's icon.
 	ChangedPages []int  `json:"changedPages"`
 	CopySHA256   string `json:"copySha256,omitempty"`
-	// Copy is nil unless the outcome is one of those two.
+	// Copy is nil unless the outcome is [Passed] or [Disarmed].
 	Copy []byte `json:"-"`
-	// Refusal is the code that refuses the original of a file that was disarmed.
+	// Refusal is the code for which the original is refused, if the file was disarmed.
 	Refusal tools.FailureCode `json:"-"`
 
 	ofCopy Report
-	// lost are the kinds of attachment that an exception would have kept, and impostors those of which one had only the name.
+	// lost are the kinds of attachment that an exception would have kept. impostors are the kinds for which an attachment
+	// had only the name.
 	lost, impostors []*attachmentKind
 }
 
-// mendableCodes are the refusals whose cause a copy can lack.
+// mendableCodes are the refusals whose cause disarming may remove.
 var mendableCodes = []tools.FailureCode{NotPDF, Malformed, Encrypted, HasActiveContent}
 
 var obstacleWords = map[tools.Reason]string{
@@ -69,7 +70,7 @@ var obstacleWords = map[tools.Reason]string{
 	Portfolio: "is a portfolio, whose content is its attachments: save each of them as a file of its own",
 }
 
-// obstacle gives the reason for which the pages are not the file's content, or "".
+// obstacle returns the reason why the file's content is not in its pages, so that a copy would lose it, or "".
 func (c *census) obstacle(active activeSet) tools.Reason {
 	for _, catalog := range c.objects[c.root] {
 		hasFields := c.has(catalog, func(form value) bool {
@@ -84,7 +85,7 @@ func (c *census) obstacle(active activeSet) tools.Reason {
 	return ""
 }
 
-// cannot refuses a file that was to be disarmed. An obstacle needs no words for why.
+// cannot returns the refusal of a file that cannot be disarmed. why is ignored for an obstacle, which has its own message.
 func (d *disarming) cannot(reason tools.Reason, why string) error {
 	code := Malformed
 	if d.mendable != nil {
@@ -93,7 +94,8 @@ func (d *disarming) cannot(reason tools.Reason, why string) error {
 	return refuse(code, reason, cmp.Or(obstacleWords[reason], "cannot be disarmed, because "+why+": print it to a new PDF, which keeps only the pages"))
 }
 
-// noteRemovals takes the findings in qpdf's rewriting. The census has also seen those that only some viewers would.
+// noteRemovals lists what the copy lacks: the findings in qpdf's rewriting, and those of the census, which also sees
+// what only some viewers would.
 func (d *disarming) noteRemovals(inFile findings, isSigned bool) {
 	surveyed := d.survey()
 	active := inFile.active | surveyed.active

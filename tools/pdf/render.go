@@ -12,9 +12,9 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// A rendering draws every page of a file. pdftoppm's exit code says little, so it judges the
-// images, and in a way that does not depend on how the pages were shared out.
-// It does not wait for qpdf, whose answer therefore has no say in what is drawn.
+// A rendering draws every page of a file. pdftoppm's exit code says little, so the rendering judges the images, in a
+// way that does not depend on how the pages were shared out. It does not wait for qpdf, so qpdf's answer does not
+// affect what is drawn.
 type rendering struct {
 	*inspection
 	pages    int
@@ -31,7 +31,7 @@ type rendering struct {
 
 func (j *inspection) newRendering() *rendering { return &rendering{inspection: j, style: forCheck} }
 
-// wantsPixels reports whether anything uses those of a page.
+// wantsPixels reports whether anything uses the pixels of a page.
 func (r *rendering) wantsPixels(number int) bool {
 	return r.sheet != nil || r.eachPage != nil || number <= len(r.pictures)
 }
@@ -48,7 +48,8 @@ func (r *rendering) usePixels(number int, page pageImage) {
 	}
 }
 
-// run fails only as a task of [together] may. Each of its lanes starts with the time that is on the clock.
+// run draws the pages in parallel lanes, each of which starts with the time on the start clock. As a task of
+// [together], it does not fail for a refusal.
 func (r *rendering) run(ctx context.Context, stop func(), pages int, start clock) error {
 	profile, err := r.pdftoppm.profile()
 	if pages == 0 || err != nil {
@@ -85,7 +86,7 @@ func (r *rendering) run(ctx context.Context, stop func(), pages int, start clock
 	return together(stop, slices.Repeat([]func() error{lane}, lanes)...)
 }
 
-// drawNext takes a slot before it takes a share, since the wait can change what there is time for.
+// drawNext draws the next share. It takes a slot before it takes the share, since the wait can change what there is time for.
 func (r *rendering) drawNext(ctx context.Context, own *clock, lanes int) (more bool, err error) {
 	if r.queue.isEmpty() {
 		return false, nil
@@ -103,7 +104,7 @@ func (r *rendering) drawNext(ctx context.Context, own *clock, lanes int) (more b
 	return true, r.draw(own.timing(ctx), pages)
 }
 
-// draw goes on page by page if the share meets a limit, so that a limit is met by a page and not by a share.
+// draw draws a share. If the share hits a limit, it goes on page by page, so that only a single page can exceed a limit.
 func (r *rendering) draw(ctx context.Context, pages share) error {
 	own := clockOf(ctx)
 	before := own.left
@@ -119,7 +120,7 @@ func (r *rendering) draw(ctx context.Context, pages share) error {
 		}
 		r.add(result.drawing)
 		r.queue.putBack(share{pages.first + done + 1, pages.count - done - 1})
-		// This page may never end, so it is drawn whatever the time, and a refusal cannot hide that.
+		// This page may never finish, so it is drawn however little time is left: a refusal must not hide that.
 		return r.draw(ctx, share{pages.first + done, 1})
 	case err != nil:
 		return err
@@ -139,7 +140,7 @@ func (r *rendering) add(part drawing) {
 	r.undecodable, r.brokenImage, r.starved = r.undecodable || part.undecodable, r.brokenImage || part.brokenImage, r.starved || part.starved
 }
 
-// judge is for a file whose pages both parsers have counted.
+// judge returns the refusal, if any, that the drawn pages call for. Both parsers must have counted the pages first.
 func (r *rendering) judge() error {
 	slices.Sort(r.drawn)
 	for i, number := range r.drawn {

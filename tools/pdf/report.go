@@ -14,7 +14,7 @@ type Outcome string
 // The outcomes.
 const (
 	Passed Outcome = "passed"
-	// Refused is the file's fault.
+	// Refused means that the file itself is unacceptable.
 	Refused Outcome = "refused"
 	// Incomplete means that the inspection did not reach an answer.
 	Incomplete Outcome = "incomplete"
@@ -31,7 +31,7 @@ const (
 	RenderFailed     tools.FailureCode = "render_failed"
 )
 
-// Unreadable is the code for a file whose bytes could not be had. Package tools has the other codes of an incomplete inspection.
+// Unreadable is the code for a file that could not be read. Package tools has the other codes of an incomplete inspection.
 const Unreadable tools.FailureCode = "unreadable"
 
 // The reasons that a refused file can have beside its code.
@@ -97,26 +97,26 @@ type Report struct {
 	RenderedPages int             `json:"renderedPages"`
 	Encrypted     bool            `json:"encrypted"`
 	ActiveContent []ActiveContent `json:"activeContent"`
-	// Exceptions are the allowed ones that the file needed. What they cover is not in ActiveContent.
+	// Exceptions are the allowed exceptions that the file needed. What they cover is not in ActiveContent.
 	Exceptions  []Exception       `json:"exceptions,omitempty"`
 	PDFVersion  string            `json:"pdfVersion,omitempty"`
 	FailureCode tools.FailureCode `json:"failureCode,omitempty"`
 	Reason      tools.Reason      `json:"reason,omitempty"`
-	// HostFault says that the inspection is incomplete because of this host, and that the file has had no say in it.
+	// HostFault says that the inspection is incomplete because of this host, and not because of the file.
 	HostFault bool `json:"-"`
 	// Message gives the reason in plain words, and what the file's owner can do.
 	Message   string    `json:"message"`
 	Durations Durations `json:"durations"`
 	// Preview shows the rendered pages, if [Options] asked for it.
 	Preview image.Image `json:"-"`
-	// Pictures are those that [Options] asked for.
+	// Pictures are the rendered pages that [Options] asked for.
 	Pictures []Picture `json:"-"`
 }
 
 // A Picture is a rendered page, 512 pixels on its longer side.
 type Picture struct {
 	Width, Height int
-	// RGB has three bytes a pixel, row by row. They are pdftoppm's, and can show anything.
+	// RGB has three bytes a pixel, row by row. The pixels come from pdftoppm, and can show anything.
 	RGB []byte
 }
 

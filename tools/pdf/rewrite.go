@@ -10,7 +10,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// mostOutput is within the profile's limit on what qpdf can print.
+// mostOutput is the most that is read from qpdf. It is within the profile's limit on output.
 const mostOutput = 255 << 20
 
 // A rewriting is what one run of qpdf wrote. content is nil if it failed, or wrote too much.
@@ -34,7 +34,7 @@ func (j *inspection) rewrite(ctx context.Context, input *sandbox.Input, limit in
 	return written, err
 }
 
-// normalise gives the file as a [normalFile], which is larger by its unpacked object streams.
+// normalise has qpdf rewrite the file as a [normalFile], which is larger because its object streams are unpacked.
 func (j *inspection) normalise(ctx context.Context) ([]byte, error) {
 	limit, options := min(2*j.options.MaxBytes+(8<<20), mostOutput), []string{"--decrypt", "--object-streams=disable", "--compress-streams=n", "--deterministic-id"}
 	written, err := j.rewrite(ctx, j.input, limit, options...)

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// wholeScratch is the weight of an inspection that has the scratch volume to itself. Any other has 1.
+// wholeScratch is the semaphore weight of an inspection that has the scratch volume to itself. Any other inspection weighs 1.
 const wholeScratch = math.MaxInt32
 
 // inTurn inspects a file beside the others. If the scratch volume has no room for that, it waits

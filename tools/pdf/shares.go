@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// shareTime is what a share should take. It is far below a process's CPU limit, since a pace can change.
+	// shareTime is how long a share should take. It is far below a process's CPU limit, since later pages can be slower.
 	shareTime = 3 * time.Second
 	// These bound a share whose pages turn out slower than those before them.
 	maxPagesPerShare = 64
@@ -18,7 +18,7 @@ const (
 	tinyFileBytes = 32 << 10
 )
 
-// A share is the pages of one pdftoppm.
+// A share is a range of pages that one pdftoppm process draws.
 type share struct{ first, count int }
 
 // A pageQueue hands out a file's pages in shares that fit the time that is left, so
@@ -35,7 +35,7 @@ type pageQueue struct {
 	drawn, toDraw int
 }
 
-// newPageQueue spreads even a short file over that many cores.
+// newPageQueue returns the queue of a file's pages. It spreads even a short file over the given cores.
 func newPageQueue(pages, fileSize, cores int, images imageCosts, timeLeft time.Duration) *pageQueue {
 	q := &pageQueue{waiting: []share{{1, pages}}, expected: images.slowest(), toDraw: pages}
 	if fileSize < tinyFileBytes {
@@ -56,7 +56,7 @@ func newPageQueue(pages, fileSize, cores int, images imageCosts, timeLeft time.D
 
 func divideUp(a, b int) int { return (a + b - 1) / b }
 
-// take gives the next share to one of so many lanes. It reports false if there is none, or no time for one.
+// take returns the next share for one of the lanes. It reports false if no share is left, or no time to draw it.
 func (q *pageQueue) take(allowed, left time.Duration, lanes int) (next share, ok bool) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
@@ -87,7 +87,7 @@ func (q *pageQueue) record(pages int, took time.Duration) {
 	q.spent, q.drawn, q.toDraw = q.spent+took, q.drawn+pages, q.toDraw-pages
 }
 
-// putBack takes pages that one process could not draw together. From then on each page has a process of its own.
+// putBack requeues pages that one process could not draw together. From then on each page gets a process of its own.
 func (q *pageQueue) putBack(pages share) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()

@@ -8,7 +8,7 @@ import (
 // Poppler gives up on a long string once it has run into another object, as the cross-reference
 // table places them. It then reads the rest of the string as syntax, and may go on to the file's end.
 
-// longString is the length from which it does so.
+// longString is the length from which Poppler gives up on a string.
 const longString = 128
 
 // A span is an object's syntax, from its start to the end of its last long string.
@@ -18,7 +18,7 @@ type span struct {
 	readings  []value
 }
 
-// readPastStrings gives each such object a reading that has all that follows its start.
+// readPastStrings gives each object with such a string an extra reading, which has everything from its start to the file's end.
 func (c *census) readPastStrings() {
 	if len(c.spans) == 0 {
 		return
@@ -43,7 +43,7 @@ func (c *census) readPastStrings() {
 		return next < len(offsets) && offsets[next] <= to
 	}
 	for _, s := range c.spans {
-		// Poppler makes a table of its own, from the headers, unless the file's leads to this object.
+		// Poppler builds a table of its own from the headers, unless the file's table leads to this object.
 		isListed := hasWithin(leadTo, s.header.offset, s.start)
 		if !c.exhausted() && (hasWithin(headers, s.start, s.to) || (isListed && hasWithin(c.entries, s.start, s.to))) {
 			c.incomplete = c.incomplete || c.key != nil

@@ -8,7 +8,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools"
 )
 
-// surveyTime is only a backstop: the counts end the work on any file within a few seconds.
+// surveyTime is only a backstop: the census's counters stop the work on any file within a few seconds.
 const surveyTime = 20 * time.Second
 
 // A survey is all that an inspection takes from the census. It is worked out in
@@ -25,7 +25,7 @@ type survey struct {
 	obstacle tools.Reason
 	// contents says which streams hold what an exception covers.
 	contents map[contentOfObject]bool
-	// likelyPages is what the file says of itself, or 0. It only lets the drawing start early.
+	// likelyPages is the page count that the file states, or 0. It only lets the drawing start early.
 	likelyPages int
 	repair      func() []byte
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A packed object is one of an object stream's.
+// A packed object is an object inside an object stream.
 type packed struct {
 	number   uint32
 	readings []value
@@ -17,9 +17,9 @@ type packed struct {
 func (c *census) openObjectStreams() map[uint32][][]packed {
 	opened := map[uint32][][]packed{}
 	for _, raw := range c.streams {
-		// Poppler asks for no /Type.
+		// Poppler does not require /Type.
 		if len(c.written(raw.dictionary, "First")) == 0 || c.isLocked() {
-			if !c.isLocked() && len(c.written(raw.dictionary, "N")) > 0 { // MuPDF asks for no /First.
+			if !c.isLocked() && len(c.written(raw.dictionary, "N")) > 0 { // MuPDF does not require /First.
 				c.withoutFirst[raw.number], c.incomplete = true, c.incomplete || c.isNamed(raw.dictionary, "Type", "ObjStm")
 			}
 			continue
@@ -39,7 +39,7 @@ func (c *census) openObjectStreams() map[uint32][][]packed {
 	return opened
 }
 
-// unpack takes as many objects as the stream's index has, whatever its /N says.
+// unpack reads the objects of an object stream: as many as its index lists, whatever its /N says.
 func (c *census) unpack(data []byte, first int) (objects []packed) {
 	var numbers []uint32
 	var offsets []int
@@ -76,7 +76,7 @@ func (c *census) unpack(data []byte, first int) (objects []packed) {
 	return objects
 }
 
-// followTables adds what a cross-reference entry can make of an object: one with another number.
+// followTables adds the definitions that arise when a cross-reference entry gives an object another number.
 func (c *census) followTables(opened map[uint32][][]packed) {
 	known := len(c.streams)
 	defer func() { // An object stream under a second number has not been opened.
@@ -113,14 +113,15 @@ func (c *census) readTable(at int) {
 		}
 		table.at++
 		c.noteEntry(number, int(value))
-		if number > 0 { // Viewers mend a table that starts at 1 for 0.
+		if number > 0 { // Viewers correct a table that starts at 1 instead of 0.
 			c.noteEntry(number-1, int(value))
 		}
 		number++
 	}
 }
 
-// noteEntry handles an entry that points into a header, where it can make "9 0 obj" of "19 0 obj".
+// noteEntry records a cross-reference entry. An entry that points into the middle of a header can turn "19 0 obj" into
+// "9 0 obj".
 func (c *census) noteEntry(number uint32, offset int) {
 	c.entries, c.spent = append(c.entries, offset), c.spent+1
 	if offset < 1 || offset >= len(c.content) || classes[c.content[offset-1]] != numeric || c.starts[place{offset: offset, number: number}] {

@@ -22,7 +22,7 @@ const (
 	wordToken
 )
 
-// A token's text lacks its slash or its brackets. That of a reference is the object's number.
+// A token's text has no slash or brackets. The text of a reference is the object's number.
 type token struct {
 	kind tokenKind
 	text []byte
@@ -77,8 +77,8 @@ func (l *lexer) peek() byteClass {
 	return classes[l.data[l.at]]
 }
 
-// skipSpace also skips comments. It remembers the last one, since the search for headers
-// starts again at each number inside it.
+// skipSpace skips space and comments. It remembers the last run of comments, since the search for headers starts again
+// at each number inside it.
 func (l *lexer) skipSpace() {
 	firstComment := -1
 	for l.at < len(l.data) {
@@ -170,7 +170,7 @@ func (l *lexer) restOfString() []byte {
 	return l.data[start:]
 }
 
-// number takes all that some viewer takes for part of one, such as the exponent in 5e1.
+// number reads everything that some viewer takes for part of a number, such as the exponent in 5e1.
 func (l *lexer) number() []byte {
 	start := l.at
 	for l.at < len(l.data) {

@@ -48,9 +48,9 @@ func newTool(box *sandbox.Sandbox, slots *semaphore.Weighted, name string, from 
 type invocation struct {
 	inputs []*sandbox.Input
 	args   []string
-	// needsNoSlot is for a caller that holds one, and for a run that only prints a version.
+	// needsNoSlot is set by a caller that already holds a slot, and for a run that only prints a version.
 	needsNoSlot bool
-	// codes are those with which the tool answers for a file, good or bad.
+	// codes are the exit codes with which the tool answers for a file, good or bad.
 	codes  []int
 	stdout func(untrusted io.Reader)
 	// stderr gets each line. It may be nil.
@@ -66,7 +66,7 @@ var errOutOfCPU = errors.New("out of CPU time")
 // errOutOfTime tells the end of a file's own time from the caller's deadline.
 var errOutOfTime = errors.New("out of time")
 
-// run gives the tool's exit code. Every other way to end is a failure. The run is charged to ctx's [clock].
+// run runs the tool and returns its exit code. Any other ending is a failure. The run is charged to ctx's [clock].
 func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	program, err := t.program()
 	if err != nil {
@@ -101,7 +101,7 @@ func (t *tool) run(ctx context.Context, call invocation) (code int, err error) {
 	return 0, err
 }
 
-// garbled is for a tool that claims success, but did not print what it always prints.
+// garbled returns the failure for a tool that claims success, but did not print what it always prints.
 func (t *tool) garbled() error {
 	return cmp.Or[error](t.tooOld(), tools.Fail(tools.Crashed, t.name+" gave output that could not be read"))
 }
@@ -123,12 +123,12 @@ func together(stop func(), tasks ...func() error) error {
 	for i := 1; i < len(tasks); i++ {
 		running.Go(func() { do(i) })
 	}
-	do(0) // So it is the first to start.
+	do(0) // The first task runs here, so that it starts first.
 	running.Wait()
 	return worst(errs...)
 }
 
-// worst picks the first of the errors that an operator most needs to hear of.
+// worst returns the error that an operator most needs to hear of, and the first of several that are equally severe.
 func worst(errs ...error) error {
 	return slices.MaxFunc(errs, func(a, b error) int { return severity(a) - severity(b) })
 }

@@ -16,7 +16,7 @@ import (
 // A release says where a tool comes from, and how old it may be.
 type release struct {
 	debianPackage, versionFlag string
-	// oldest is also what the .deb declares.
+	// oldest is the oldest supported version. The .deb declares the same.
 	oldest string
 }
 
@@ -33,7 +33,7 @@ const (
 	versionTime = 20 * time.Second
 )
 
-// askVersion runs the tool in its sandbox. Its answer is kept, so no caller's context ends it.
+// askVersion runs the tool in its sandbox to get its version. The answer is cached, so no caller's context can cancel the run.
 func (t *tool) askVersion() string {
 	ctx, cancel := context.WithTimeout(context.Background(), versionTime)
 	defer cancel()
@@ -53,8 +53,8 @@ func (t *tool) askVersion() string {
 	return cmp.Or(onStdout, onStderr, unknownVersion)
 }
 
-// tooOld gives a failure, or nil. The first call costs a run, so an inspection
-// makes it only before it blames a file for what an old tool would do too.
+// tooOld returns a failure if the tool is too old, and otherwise nil. The first call costs a run, so an inspection
+// calls it only before it blames a file for something that an old tool would also cause.
 func (t *tool) tooOld() error {
 	found := t.version()
 	if found == unknownVersion || slices.Compare(numbersIn(found), numbersIn(t.oldest)) >= 0 {
@@ -65,7 +65,7 @@ func (t *tool) tooOld() error {
 
 func numbersIn(version string) (numbers []int) {
 	for _, digits := range regexp.MustCompile(`[0-9]+`).FindAllString(version, -1) {
-		number, _ := strconv.Atoi(digits) // One that is too large becomes the largest int.
+		number, _ := strconv.Atoi(digits) // A number that is too large becomes the largest int.
 		numbers = append(numbers, number)
 	}
 	return numbers

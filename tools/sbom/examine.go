@@ -33,7 +33,7 @@ func ExamineMain(args []string) (exitCode int) {
 }
 
 // examineTree prints a line for each manifest that was asked for, and for each go.mod.
-// It goes by the tree, so that no path of Syft's is ever opened.
+// It walks the tree, so that no path that Syft printed is ever opened.
 func examineTree(tree string, request io.Reader, to io.Writer) error {
 	var paths []string
 	if err := json.NewDecoder(request).Decode(&paths); err != nil {
@@ -49,7 +49,7 @@ func examineTree(tree string, request io.Reader, to io.Writer) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		name := string([]rune(strings.TrimPrefix(onDisk, tree+"/"))) // As in JSON, if it is not UTF-8.
+		name := string([]rune(strings.TrimPrefix(onDisk, tree+"/"))) // Replace invalid UTF-8, as JSON does.
 		if place, taken := places[name]; taken {
 			files[place].Traits.Ambiguous = true
 		} else if asked[name] || entry.Name() == goMod {

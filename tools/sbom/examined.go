@@ -14,7 +14,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools/untar"
 )
 
-// goMod is the one manifest that is listed without Syft, which says nothing of one that requires nothing.
+// goMod is the one manifest that is listed without Syft, which omits a go.mod that requires nothing.
 const goMod = "go.mod"
 
 // maxLineBytes has room for a path of which JSON escapes every byte.
@@ -53,7 +53,8 @@ func (f *findings) readExamined(untrusted io.Reader) ([]Manifest, error) {
 	return manifests, lines.Err()
 }
 
-// parseExamined takes only the exact bytes that the step would print, so no word can be added or left out.
+// parseExamined parses one line. It accepts only the exact bytes that the step would print, so no field can be added
+// or left out.
 func parseExamined(untrusted []byte) (examined, error) {
 	var file examined
 	if err := json.Unmarshal(untrusted, &file); err != nil {

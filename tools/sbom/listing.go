@@ -15,7 +15,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools/untar"
 )
 
-// A Listing is what an archive's manifests name. All of its text is the archive's own.
+// A Listing holds an archive's manifests and the packages that they name. All of its text comes from the archive.
 type Listing struct {
 	Manifests []Manifest
 	Packages  []Package

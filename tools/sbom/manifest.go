@@ -12,7 +12,7 @@ type Status string
 // The statuses.
 const (
 	Parsed Status = "parsed"
-	// Partial is for one that is known to name more than is listed.
+	// Partial marks a manifest that is known to name more packages than are listed.
 	Partial Status = "partial"
 	Broken  Status = "broken"
 )
@@ -30,7 +30,7 @@ type Manifest struct {
 	Detail string
 }
 
-// traits are what Syft passes over in silence, or has no clear words for.
+// traits are the features of a manifest that Syft ignores, or does not report clearly.
 // They hold no text, so the step that reads the files cannot put words in a snapshot.
 type traits struct {
 	ByteOrderMark, MergeConflict, LockfileVersion1, Editable bool
@@ -47,7 +47,7 @@ func (m *Manifest) judge(has traits) {
 	case has.Ambiguous:
 		m.Status, m.Detail = Broken, "two paths that are not UTF-8 look the same: rename one"
 	case has.Blank && !strings.HasSuffix(name, ".json"):
-		// Syft says the same of junk as of a file that is rightly empty, so only this tells them apart.
+		// Syft reports junk and a validly empty file in the same way, so only this trait tells them apart.
 		m.Status, m.Detail = Parsed, ""
 	case has.MergeConflict:
 		m.Status, m.Detail = Broken, "it has the markers of a merge conflict"

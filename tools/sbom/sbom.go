@@ -24,12 +24,12 @@ import (
 // scanTime is for unpacking and scanning together.
 const scanTime = 120 * time.Second
 
-// Profiles names those that a [Lister] uses.
+// Profiles names the built-in profiles that a [Lister] uses.
 func Profiles() []string { return []string{"untar", "syft"} }
 
 // A Failure is why a scan gave no listing.
 type Failure struct {
-	// Code is a rejection's, one of the abnormal ones of package tools, or one of those below.
+	// Code is an [untar.Rejection], an abnormal code of package tools, or one of the codes below.
 	Code string
 	// Detail holds nothing of the archive.
 	Detail string
@@ -41,23 +41,23 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Detail }
 
-// The codes of this package's own.
+// The codes that this package defines.
 const (
 	TooManyPackages = "too_many_packages"
 	// WorkerFailed is for a fault of the worker or its host, such as a full disk.
 	WorkerFailed = "worker_failed"
 )
 
-// A Lister scans one archive at a time.
+// A Lister lists the packages of source archives, one archive at a time.
 type Lister struct {
 	tools.Provenance
-	// Layout is that of the forge's archives. It is [untar.Prefixed] unless it is set.
+	// Layout is the layout of the forge's archives. The default is [untar.Prefixed].
 	Layout                untar.Layout
 	volume                string
 	untar, syft, examiner *sandbox.Program
 }
 
-// New empties volume of what a killed scanner left. It fails unless every step works.
+// New returns a Lister, and clears volume of what a killed process left. It fails unless a trial scan works.
 // The running program must pass its arguments to [untar.Main] when the first is [untar.Command],
 // and to [ExamineMain] when it is [ExamineCommand].
 func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Lister, error) {
@@ -99,8 +99,8 @@ func New(ctx context.Context, box *sandbox.Sandbox, volume string) (*Lister, err
 	return l, nil
 }
 
-// Scan has fill write the archive of revision. If that gives a [Failure], so does Scan.
-// The volume is empty again when it returns.
+// Scan lists the packages of the archive of revision, which fill must write. If fill returns a [Failure], so does
+// Scan. The volume is empty again when Scan returns.
 func (l *Lister) Scan(ctx context.Context, revision string, fill func(archive io.Writer) error) (Listing, *Failure) {
 	dir, err := sandbox.NewDirectory(l.volume)
 	var listing Listing
@@ -126,7 +126,7 @@ func asFailure(err error) *Failure {
 		return &Failure{Code: string(ending.Code), Detail: ending.Message, Abnormal: true}
 	}
 	_, ofTheHost := errors.AsType[*tools.HostFault](err)
-	if about, ok := errors.AsType[*os.PathError](err); ok { // Its path may be a member's.
+	if about, ok := errors.AsType[*os.PathError](err); ok { // The path may come from the archive, so it is left out.
 		err = fmt.Errorf("%s on the volume or the scratch directory: %w", about.Op, about.Err)
 	}
 	return &Failure{Code: WorkerFailed, Detail: err.Error(), Abnormal: !ofTheHost, HostFault: ofTheHost}
@@ -146,13 +146,14 @@ func checkRoom(dir *sandbox.Directory) error {
 }
 
 func (l *Lister) scanIn(ctx context.Context, dir *sandbox.Directory, revision string, fill func(io.Writer) error) (_ Listing, err error) {
-	// It has no name, so that no program can reach it.
+	// The archive is unlinked below, so that no sandboxed program can reach it.
 	archive, err := os.CreateTemp(dir.Path(), "")
 	if err != nil {
 		return Listing{}, &tools.HostFault{Err: err}
 	}
 	defer archive.Close()
-	// A program that cannot write ends as one that has crashed. This looks while the archive still takes its room.
+	// A program that cannot write looks like one that has crashed. So check for a full volume, while the archive still
+	// takes up its room.
 	defer func() {
 		if code := asFailure(err).Code; code == string(tools.Crashed) || code == WorkerFailed {
 			err = cmp.Or(checkRoom(dir), err)

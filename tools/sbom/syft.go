@@ -57,7 +57,7 @@ func (l *Lister) list(ctx context.Context, dir *sandbox.Directory) (Listing, err
 // findings are what Syft claims.
 type findings struct {
 	packages []Package
-	// manifests is by path, and has no digests.
+	// manifests is keyed by path, and has no digests yet.
 	manifests map[string]Manifest
 	version   string
 	textBytes int
@@ -72,7 +72,7 @@ type location struct {
 	Annotations struct{ Evidence string }
 }
 
-// readSyft holds one entry at a time, since the whole can be a hundred times what is kept.
+// readSyft parses Syft's output one entry at a time, since the whole can be a hundred times what is kept.
 func readSyft(untrusted io.Reader) (findings, error) {
 	found, sawArtifacts := findings{manifests: map[string]Manifest{}}, false
 	budget := &io.LimitedReader{R: untrusted, N: maxEntryBytes}
@@ -154,7 +154,7 @@ var harmless = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[a-z-]+: unable to (determine package version in |parse requirements\.txt line: "([-./]|\S*://)|read mix lock line 1: %\{\s*$)`)
 })
 
-// readFile reads what Syft could not: it exits 0 all the same.
+// readFile reads an entry that says what Syft could not parse in a file. Syft exits 0 all the same.
 func (f *findings) readFile(decoder *json.Decoder) error {
 	var entry struct {
 		Location location
@@ -162,7 +162,7 @@ func (f *findings) readFile(decoder *json.Decoder) error {
 	}
 	err := decoder.Decode(&entry)
 	for _, unknown := range entry.Unknowns {
-		// The labeler speaks of files that no cataloger took.
+		// The labeler only reports files that no cataloger took.
 		if !strings.HasPrefix(unknown, "unknowns-labeler: ") {
 			status := Broken
 			if harmless().MatchString(unknown) {
@@ -174,7 +174,7 @@ func (f *findings) readFile(decoder *json.Decoder) error {
 	return err
 }
 
-// note keeps the worst that is said of a manifest.
+// note records a manifest's status, unless a worse one is already known.
 func (f *findings) note(path string, status Status, detail string) {
 	if status.worseThan(f.manifests[path].Status) {
 		detail = strings.ToValidUTF8(detail[:min(len(detail), maxDetailBytes)], "")
@@ -183,8 +183,8 @@ func (f *findings) note(path string, status Status, detail string) {
 	}
 }
 
-// count takes texts at their length in JSON.
+// count adds the length of the texts, as JSON, to the listing's size.
 func (f *findings) count(texts ...string) {
-	encoded, _ := json.Marshal(texts) // Strings always can be.
+	encoded, _ := json.Marshal(texts) // Encoding strings cannot fail.
 	f.textBytes += len(encoded)
 }

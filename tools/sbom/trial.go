@@ -9,7 +9,7 @@ import (
 
 const trialRevision = "trial"
 
-// writeTrialArchive writes one that has one package.
+// writeTrialArchive writes an archive that has one package.
 func writeTrialArchive(to io.Writer) error {
 	const manifest = "module trial\nrequire example.org/trial v1.0.0\n"
 	zipped := gzip.NewWriter(to)

@@ -1,7 +1,7 @@
 // Package untar unpacks what git archive makes, and nothing else that a tar file can hold.
 //
-// It runs inside the sandbox, as "lazaret untar". Its checks give a rejection its
-// name; it is the walls that keep a mistake in them from doing harm.
+// It runs inside the sandbox, as "lazaret untar". Its checks only give each rejection a name: the sandbox's walls are
+// what keep a mistake in those checks from doing harm.
 package untar
 
 import (
@@ -30,9 +30,9 @@ type Layout string
 
 // The layouts.
 const (
-	// Prefixed has them beneath one top-level directory.
+	// Prefixed has the files beneath one top-level directory.
 	Prefixed Layout = "prefixed"
-	// Unprefixed has them at the top, as a forge with PREFIX_ARCHIVE_FILES=false does.
+	// Unprefixed has the files at the top, as a forge with PREFIX_ARCHIVE_FILES=false does.
 	Unprefixed Layout = "unprefixed"
 )
 
@@ -58,7 +58,7 @@ const (
 	Malformed         Rejection = "malformed_archive"
 )
 
-// Rejections lists them all.
+// Rejections lists every rejection.
 var Rejections = []Rejection{
 	AbsolutePath, ParentPath, Link, Device, FIFO, OutsideRoot, DuplicateMember, PathTooLong, UnsupportedMember,
 	TooLarge, TooManyMembers, RevisionMismatch, Malformed,
@@ -66,12 +66,12 @@ var Rejections = []Rejection{
 
 // Limits bound what an archive can expand to.
 type Limits struct {
-	// Bytes is of the files' content, and DiskBytes of whole blocks, with one for each directory.
+	// Bytes limits the files' content. DiskBytes limits their size in whole blocks, with one block for each directory.
 	Bytes, DiskBytes int64
 	Members          int
 }
 
-// Default leaves room for the archive itself, on a volume of 768 MiB.
+// Default holds the limits of [Main]. They leave room for the archive itself, on a volume of 768 MiB.
 var Default = Limits{Bytes: 512 << 20, DiskBytes: 640 << 20, Members: 100_000}
 
 // MaxPathBytes leaves room, within the kernel's limit, for the path of the volume.
@@ -84,13 +84,13 @@ const (
 	headerBytes = 2 * MaxPathBytes
 )
 
-// The exit codes, beside 0. Go's runtime has 2.
+// The exit codes other than 0. Go's runtime uses 2.
 const (
 	ExitRejected = 10
 	exitFailed   = 11
 )
 
-// Main takes the revision and perhaps a [Layout], reads standard input, and prints a rejection's name.
+// Main unpacks standard input, and prints the name of any rejection. Its arguments are the revision and an optional [Layout].
 func Main(args []string) (exitCode int) {
 	err := errors.New("this is a step of lazaret supervise --role source")
 	switch len(args) {
@@ -109,7 +109,7 @@ func Main(args []string) (exitCode int) {
 	return 0
 }
 
-// Unpack writes the archive of revision to [Tree] in dir. An error that is no [Rejection] is the disk's.
+// Unpack unpacks the archive of revision to [Tree] in dir. Any error but a [Rejection] comes from the disk.
 func Unpack(archive io.Reader, dir, revision string, layout Layout, limits Limits) error {
 	unzipped, err := gzip.NewReader(bufio.NewReaderSize(archive, 64<<10))
 	if err != nil {
@@ -230,7 +230,7 @@ func (u *unpacker) locate(name string, isDir bool) (inside string, err error) {
 	return inside, nil
 }
 
-// spend is called before anything is written, so that a bomb costs no disk.
+// spend charges a member to the limits. It is called before anything is written, so that a bomb costs no disk.
 func (u *unpacker) spend(size int64, isDir bool) error {
 	if u.left.Members--; u.left.Members < 0 {
 		return TooManyMembers
@@ -248,7 +248,7 @@ func (u *unpacker) spend(size int64, isDir bool) error {
 	return nil
 }
 
-// makeParents counts a directory that the archive does not list as a member too.
+// makeParents creates dir and its missing parents. Each directory that it creates counts as a member.
 func (u *unpacker) makeParents(dir string) error {
 	if dir == u.parent {
 		return nil
@@ -278,7 +278,7 @@ func (u *unpacker) write(target string) error {
 	return errors.Join(err, file.Close())
 }
 
-// A readerOfArchive tells the archive's faults from the disk's.
+// A readerOfArchive turns read errors into [Malformed], to tell the archive's faults from the disk's.
 type readerOfArchive struct{ io.Reader }
 
 func (r readerOfArchive) Read(buffer []byte) (int, error) {

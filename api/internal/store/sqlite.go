@@ -14,13 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Even a deletion writes to SQLite's log first. So a reserve file holds some space, which is let go when the volume is nearly full.
+// Even a deletion writes to SQLite's log first. So a reserve file holds some space, and is deleted when the volume is
+// nearly full.
 const (
 	reserveSize = 4 << 20
 	nearlyFull  = 2 << 20
-	// margin is kept from uploads, for the small changes and for the log, which is checkpointed at 1 MiB.
+	// margin is free space that uploads may not use. It is for small changes and for the log, which is checkpointed at 1 MiB.
 	margin = 3 << 20
-	// largestRewrite bounds how long a migration spends on a VACUUM, which cannot be resumed.
+	// largestRewrite is the largest file that a migration runs VACUUM on, since a VACUUM cannot be resumed.
 	largestRewrite = 4 << 30
 )
 
@@ -28,7 +29,8 @@ type sqliteFile struct {
 	path string
 	// writer queues this process's updates, which would otherwise poll for SQLite's lock.
 	writer chan struct{}
-	// scrubbing lets one wipe serve all that waited for it. wipedAt is when the last whole one began.
+	// scrubbing serialises wipes, so that one wipe serves all the callers that waited for it. wipedAt is when the last
+	// complete wipe began.
 	scrubbing sync.Mutex
 	wipedAt   time.Time
 }
@@ -41,13 +43,13 @@ func (db *DB) openSQLite(path string) (err error) {
 		return err
 	}
 	db.sqlite = &sqliteFile{path: path, writer: make(chan struct{}, 1)}
-	db.sqlite.makeRoom() // Even opening it writes a file.
+	db.sqlite.makeRoom() // Even opening the database writes a file.
 	db.pool, err = db.sqlite.connect("busy_timeout(15000)", "journal_mode(wal)", "synchronous(full)",
 		"foreign_keys(on)", "secure_delete(on)", "wal_autocheckpoint(256)", "journal_size_limit(2097152)")
 	return err
 }
 
-// createPrivate is needed because SQLite would let every user read the uploads.
+// createPrivate creates an empty file with mode 0600. If SQLite created it, every user could read the uploads.
 func createPrivate(path string) error {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -86,14 +88,15 @@ func (f *sqliteFile) hasReserve() bool {
 
 func (f *sqliteFile) canDelete() bool { return f.hasReserve() || f.free() >= nearlyFull/2 }
 
-// free is 0 if the volume does not answer.
+// free returns the free bytes on the database's volume, or 0 if statfs fails.
 func (f *sqliteFile) free() int64 {
 	var volume unix.Statfs_t
 	_ = unix.Statfs(f.path, &volume)
 	return int64(volume.Bavail) * int64(volume.Bsize) //nolint:unconvert // Bsize is narrower on some systems.
 }
 
-// Room gives [ErrFull] unless that many more bytes fit beside the reserve. PostgreSQL does not tell, and so has room until a write fails.
+// Room returns [ErrFull] unless size more bytes fit beside the reserve. PostgreSQL does not report its free space, so
+// it is taken to have room until a write fails.
 func (db *DB) Room(ctx context.Context, size int64) error {
 	f := db.sqlite
 	if f == nil {
@@ -108,7 +111,7 @@ func (db *DB) Room(ctx context.Context, size int64) error {
 	if f.free() >= size {
 		return nil
 	}
-	// A file that cannot shrink has its free pages inside.
+	// A database file that cannot shrink keeps its free pages inside, so count those too.
 	unused, err := Ask(ctx, db, func(tx *Tx) int64 {
 		return Value[int64](tx, "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
 	})
@@ -135,7 +138,7 @@ func (db *DB) emptyLog(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	impatient, err := db.sqlite.connect("busy_timeout(250)", "synchronous(full)") // All writers wait with it.
+	impatient, err := db.sqlite.connect("busy_timeout(250)", "synchronous(full)") // A short timeout, because all writers wait meanwhile.
 	if err != nil {
 		return err
 	}
@@ -146,11 +149,12 @@ func (db *DB) emptyLog(ctx context.Context) error {
 	return errors.Join(tx.err, impatient.Close())
 }
 
-// shrinkable takes effect with the next VACUUM. On a file that can shrink already, it would be a write.
+// shrinkable is the pragma that lets the file shrink after the next VACUUM. On a file that can shrink already, it
+// would cause a write.
 const shrinkable = "PRAGMA auto_vacuum = FULL; "
 
-// allowShrinking rewrites the file, if it is small and the volume has room for two copies.
-// Any other reuses its free pages, and shrinks once it is restored from a backup.
+// allowShrinking rewrites the file so that it can shrink, if it is small and the volume has room for two copies. Any
+// other file reuses its free pages, and can shrink once it is restored from a backup.
 func (db *DB) allowShrinking(ctx context.Context) {
 	if db.sqlite == nil {
 		return

@@ -24,13 +24,14 @@ import (
 
 const (
 	maxConnections = 10
-	// idleLimit frees a pooler's connections for another replica, before its transaction gives up waiting.
+	// idleLimit closes idle connections, so that a pooler can give them to another replica before that replica's
+	// transaction times out.
 	idleLimit = 10 * time.Second
 )
 
-// A DB is safe for concurrent use.
+// A DB is one replica's handle on the database. It is safe for concurrent use.
 type DB struct {
-	// Now is the clock of all rules. Only tests replace it.
+	// Now is the clock that the whole API goes by. Only tests replace it.
 	Now func() time.Time
 
 	pool *sql.DB
@@ -40,15 +41,16 @@ type DB struct {
 	migrator *goose.Provider
 	current  atomic.Bool
 	watchers watchers
-	// bulk bounds the long transfers, and usedAt is when anything else last ran.
+	// bulk limits the concurrent bulk transfers, and usedAt is when any other statement last ran.
 	bulk   chan struct{}
 	usedAt atomic.Int64
 }
 
-// meantForPostgres would otherwise become a file that is named after a password.
+// meantForPostgres matches a connection string that is no URL. Taken for a path, it would create a file with a
+// password in its name.
 var meantForPostgres = regexp.MustCompile(`(?i)^\s*(\w+\s*=|postgres(ql)?:)`)
 
-// Open takes a postgres:// URL, or else the path of an SQLite file.
+// Open opens the database at a postgres:// URL, or else at the path of an SQLite file.
 func Open(location string) (*DB, error) {
 	db := &DB{Now: time.Now, bulk: make(chan struct{}, bulkConnections), watchers: watchers{replica: rand.Text(), draining: make(chan struct{})}}
 	var err error
@@ -85,7 +87,7 @@ func limitIdleTransactions(ctx context.Context, connection *pgx.Conn) error {
 // Close closes the connections.
 func (db *DB) Close() error { return db.pool.Close() }
 
-// Ping gives nil if the database answers, and has the room that it takes to delete.
+// Ping returns nil if the database answers, and has enough free space to delete files.
 func (db *DB) Ping(ctx context.Context) error {
 	if db.sqlite != nil && !db.sqlite.canDelete() {
 		return ErrFull

@@ -17,11 +17,11 @@ const transactionLimit = 30 * time.Second
 // ErrFull says that the database's volume has no room.
 var ErrFull = errors.New("the database's volume is full")
 
-// A Tx is one transaction. After its first error every statement does nothing and
-// finds nothing, and the transaction fails with that error whatever its function
-// returns. So callers check no errors, and must discard their results on one.
+// A Tx is one transaction. After its first error every statement does nothing and finds nothing, and the transaction
+// fails with that error whatever its function returns. So callers check no errors inside it, and must discard their
+// results if it fails.
 type Tx struct {
-	// Now is when it began.
+	// Now is when the transaction began.
 	Now Time
 
 	ctx       context.Context
@@ -31,7 +31,7 @@ type Tx struct {
 	committed []func()
 }
 
-// Update commits a change durably, unless it gives an error.
+// Update runs change in a transaction, and commits it durably unless there is an error.
 func (db *DB) Update(ctx context.Context, change func(*Tx) error) error {
 	// A caller that goes away must not leave it unknown whether the change was made.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transactionLimit)
@@ -72,7 +72,7 @@ func (db *DB) commitToSQLite(tx *Tx, change func(*Tx) error) error {
 
 func (db *DB) commitToPostgres(tx *Tx, change func(*Tx) error) error {
 	return db.withPipeline(tx.ctx, func(p *pipeline) error {
-		p.batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED") // The server may default to a stricter one.
+		p.batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED") // The server may default to a stricter isolation level.
 		if err := tx.run(p, change); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (db *DB) commitToPostgres(tx *Tx, change func(*Tx) error) error {
 	})
 }
 
-// Read is for queries alone. It spares the round trips of a transaction, so each sees a moment of its own.
+// Read runs queries only. It saves round trips by opening no transaction, so each query sees its own snapshot.
 func (db *DB) Read(ctx context.Context, read func(*Tx) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), transactionLimit)
 	defer cancel()
@@ -94,7 +94,7 @@ func (db *DB) Read(ctx context.Context, read func(*Tx) error) error {
 	return db.withPipeline(ctx, func(p *pipeline) error { return tx.run(p, read) })
 }
 
-// Ask gives what a function reads.
+// Ask is [DB.Read] for a function that returns a value.
 func Ask[T any](ctx context.Context, db *DB, read func(*Tx) T) (answer T, err error) {
 	err = db.Read(ctx, func(tx *Tx) error { answer = read(tx); return nil })
 	return answer, err
@@ -134,20 +134,20 @@ func (t *Tx) Fail(err error) {
 	}
 }
 
-// OnCommit runs then only if the transaction succeeds.
+// OnCommit registers a function to run after the commit. It does not run if the transaction fails.
 func (t *Tx) OnCommit(then func()) { t.committed = append(t.committed, then) }
 
-// Announce wakes, on commit and in every replica, those who watch topic.
+// Announce wakes the watchers of topic, in every replica, once the transaction commits.
 func (t *Tx) Announce(topic Topic) { t.topics = append(t.topics, topic) }
 
-// Lock waits for, and then keeps out, any other transaction that locks the same name. It is for what has no row yet.
+// Lock takes a named lock until the transaction ends. It is for things that have no row to lock yet.
 func (t *Tx) Lock(name ...string) {
 	if _, isPostgres := t.link.(*pipeline); isPostgres {
 		t.Exec("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", Digest(name...))
 	}
 }
 
-// Exec runs a statement, though perhaps only with the next one. Its arguments must not change meanwhile.
+// Exec runs a statement, but may hold it back to send with the next one. Its arguments must not change meanwhile.
 func (t *Tx) Exec(statement string, args ...any) {
 	if t.err == nil {
 		t.err = t.link.send(t.ctx, statement, args)
@@ -163,7 +163,8 @@ func (t *Tx) Changes(statement string, args ...any) bool {
 	return count > 0 && t.err == nil
 }
 
-// All gives a query's rows. Each column goes to the field of its name, or is the whole of a Row that is no struct.
+// All returns a query's rows. If Row is a struct, each column goes to the field of its name. Otherwise the only column
+// is the Row.
 func All[Row any](t *Tx, query string, args ...any) []Row {
 	rows := []Row{}
 	if t.err == nil {
@@ -189,7 +190,7 @@ func Value[Row any](t *Tx, query string, args ...any) Row {
 	return row
 }
 
-// Has reports whether there is a row. It takes the rest of a query, after FROM.
+// Has reports whether a query finds any row. from is the SQL after FROM.
 func (t *Tx) Has(from string, args ...any) bool {
 	return Value[int](t, "SELECT 1 FROM "+from+" LIMIT 1", args...) == 1
 }

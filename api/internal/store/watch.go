@@ -9,8 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// A Topic names something that can change. Announcements can be lost, so a
-// watcher also looks now and then.
+// A Topic names something that can change. Announcements can be lost, so a watcher also polls.
 type Topic string
 
 const channel = "lazaret"
@@ -20,7 +19,7 @@ type watchers struct {
 	byKey map[chan struct{}]Topic
 	// unsent holds the topics that other replicas have yet to hear, and is nil while nothing is being sent.
 	unsent []string
-	// replica marks this one's announcements, which PostgreSQL also sends back.
+	// replica prefixes this replica's announcements, so that it can ignore them when PostgreSQL sends them back.
 	replica string
 	// draining is closed when held calls should return.
 	draining chan struct{}
@@ -42,8 +41,8 @@ func (db *DB) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
 	}
 }
 
-// Hold calls look until it is done or wait is over: at once, whenever topic is
-// announced, and at each tick for what happens by the clock.
+// Hold is a long poll: it calls look until look is done or wait is over. It calls look at once, whenever topic is
+// announced, and at each tick, to catch changes that only the clock causes.
 func (db *DB) Hold(ctx context.Context, topic Topic, wait, tick time.Duration, look func() (done bool, err error)) error {
 	changed, stop := db.Watch(topic)
 	defer stop()
@@ -61,12 +60,12 @@ func (db *DB) Hold(ctx context.Context, topic Topic, wait, tick time.Duration, l
 			return nil
 		}
 		if ctx.Err() != nil {
-			return nil // The last look stands.
+			return nil // The result of the last look stands.
 		}
 	}
 }
 
-// Drain ends the calls that are being held. Call it once.
+// Drain makes every [DB.Hold] return, for a shutdown. Call it only once.
 func (db *DB) Drain() { close(db.watchers.draining) }
 
 func (w *watchers) wake(topic Topic) {
@@ -79,7 +78,8 @@ func (w *watchers) wake(topic Topic) {
 	}
 }
 
-// announce follows the commit, since PostgreSQL commits all transactions that notify under one lock.
+// announce wakes the watchers of the topics. It runs after the commit, because PostgreSQL commits all transactions
+// that NOTIFY under one lock.
 func (db *DB) announce(topics []Topic) {
 	w := &db.watchers
 	for _, topic := range topics {
@@ -105,7 +105,7 @@ func (db *DB) notify() {
 		if w.mutex.Unlock(); len(batch) == 0 {
 			return
 		}
-		_ = db.Read(context.Background(), func(tx *Tx) error { // One that is lost only costs time.
+		_ = db.Read(context.Background(), func(tx *Tx) error { // A lost announcement only causes a delay.
 			tx.Changes("SELECT pg_notify($1, topic) FROM unnest($2::text[]) topic", channel, batch)
 			return nil
 		})
@@ -130,7 +130,7 @@ func (db *DB) listen(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer connection.Close(ctx) //nolint:errcheck // It has already failed.
+	defer connection.Close(ctx) //nolint:errcheck // The connection has already failed.
 	if _, err := connection.Exec(ctx, "LISTEN "+channel); err != nil {
 		return err
 	}

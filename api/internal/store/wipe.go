@@ -13,8 +13,8 @@ import (
 // can stay in the gap between the first page's cell pointers and its cells. This file clears those gaps.
 // The layout of a page is in section 1.6 of https://www.sqlite.org/fileformat2.html.
 
-// Wipe clears what SQLite's pages still hold of deleted rows. It reads every page of every b-tree,
-// which for stored files is a small part of their size, and holds up no writer meanwhile. It ends as [DB.Scrub] does.
+// Wipe clears the remains of deleted rows from SQLite's pages. It reads every page of every b-tree, which for stored
+// files is a small part of their size, and holds up no writer meanwhile. Last it empties the log, as [DB.Scrub] does.
 func (db *DB) Wipe(ctx context.Context) error {
 	if db.sqlite == nil {
 		return nil
@@ -30,7 +30,7 @@ func (db *DB) Wipe(ctx context.Context) error {
 	stained, err := db.findStainedPages(ctx)
 	for ; len(stained) > 0 && err == nil; stained = stained[min(len(stained), batch):] {
 		err = db.Update(ctx, func(tx *Tx) error {
-			// Any other kind of page begins with a page's number, whose first byte could then pass for a b-tree's.
+			// Other kinds of page begin with a page number. In a database this large, its first byte could pass for a b-tree page's type.
 			if Value[int](tx, "PRAGMA page_count") >= indexInterior<<24 {
 				return errors.New("a database of 128 GiB or more cannot be wiped: restore it from a backup")
 			}

@@ -23,7 +23,7 @@ var EICAR = strings.Join([]string{`X5O!P%@AP[4\PZX54(P^)7CC)7}$EICAR`, "STANDARD
 // RAR is the start of a RAR archive, and the scanner's second canary.
 const RAR = "Rar!\x1a\x07\x00\xcf\x90\x73\x00\x00\x0d\x00\x00\x00\x00\x00\x00\x00"
 
-// Signatures writes a database of that date, as date -d takes it, which finds only EICAR.
+// Signatures writes a signature database that finds only EICAR. date is in any form that date -d accepts.
 func Signatures(t testing.TB, dir, date string) {
 	t.Helper()
 	Must(t, exec.CommandContext(t.Context(), Checkout("internal/stack/test-signatures"), dir, date).Run())
@@ -51,7 +51,7 @@ const (
 	Cut = "stream: OK(cut)"
 )
 
-// A FakeClamd has fresh signatures by a [Clock], and finds EICAR, until told otherwise.
+// A FakeClamd is a clamd whose replies a test can override. By default it has fresh signatures, and finds EICAR.
 type FakeClamd struct {
 	Address clamd.Address
 
@@ -61,7 +61,7 @@ type FakeClamd struct {
 	commands map[string]int
 }
 
-// NewFakeClamd listens on loopback.
+// NewFakeClamd starts a FakeClamd on loopback. It dates its signatures by now.
 func NewFakeClamd(t Failer, now func() time.Time) *FakeClamd {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
@@ -80,14 +80,14 @@ func NewFakeClamd(t Failer, now func() time.Time) *FakeClamd {
 	return fake
 }
 
-// Answer overrides its replies. Where answer gives "", or is nil, it behaves well.
+// Answer overrides the fake's replies. If answer is nil or returns "", the fake replies normally.
 func (f *FakeClamd) Answer(answer func(command string, content []byte) string) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.answer = answer
 }
 
-// AnswerScans overrides its reply to every stream but the canaries.
+// AnswerScans overrides the reply to every scan except those of the canaries.
 func (f *FakeClamd) AnswerScans(reply string) {
 	f.Answer(func(command string, content []byte) string {
 		if command == "INSTREAM" && string(content) != EICAR && string(content) != RAR {
@@ -97,7 +97,7 @@ func (f *FakeClamd) AnswerScans(reply string) {
 	})
 }
 
-// Count says how often it was sent a command.
+// Count returns how often the fake has received a command.
 func (f *FakeClamd) Count(command string) int {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()

@@ -13,7 +13,7 @@ import (
 // An S3 is the host and port of a real server. Each user's name is its access key and its secret too.
 type S3 string
 
-// RealS3 starts SeaweedFS with the user "admin", and others that have those of its actions.
+// RealS3 starts SeaweedFS with the user "admin" and the given users, each with its list of allowed actions.
 func RealS3(t testing.TB, users map[string][]string) S3 {
 	t.Helper()
 	Need(t, "weed")
@@ -42,7 +42,7 @@ func RealS3(t testing.TB, users map[string][]string) S3 {
 	return server
 }
 
-// As gives a user's client.
+// As returns a client with a user's credentials.
 func (s S3) As(t testing.TB, user string) *minio.Client {
 	t.Helper()
 	client, err := minio.New(string(s), &minio.Options{Creds: credentials.NewStaticV4(user, user, ""), Region: "us-east-1", MaxRetries: 1})
@@ -50,7 +50,7 @@ func (s S3) As(t testing.TB, user string) *minio.Client {
 	return client
 }
 
-// MakeBucket returns once the bucket takes objects.
+// MakeBucket creates a bucket, and returns once it accepts objects.
 func (s S3) MakeBucket(t testing.TB, name string, versioned bool) {
 	t.Helper()
 	admin := s.As(t, "admin")

@@ -1,5 +1,5 @@
-// Package testkit holds what the API's tests share: a clock that they move, both
-// databases, a real S3 server, a real clamd, and a fake one for faults.
+// Package testkit holds what the API's tests share: a manual clock, both databases, a real S3 server, a real clamd,
+// and a fake clamd for faults.
 package testkit
 
 import (
@@ -48,7 +48,7 @@ func Eventually(t Failer, what string, happened func() bool) {
 	}
 }
 
-// Need skips a test if no pattern matches a program. In CI it fails the test instead.
+// Need skips the test unless name is on PATH or a pattern matches a file. In CI it fails the test instead.
 func Need(t testing.TB, name string, patterns ...string) {
 	t.Helper()
 	_, err := exec.LookPath(name)
@@ -67,12 +67,12 @@ func Need(t testing.TB, name string, patterns ...string) {
 // A Clock moves only when it is told to.
 type Clock struct{ offset atomic.Int64 }
 
-// Now begins at the start of 2026.
+// Now returns the clock's time, which starts at the beginning of 2026.
 func (c *Clock) Now() time.Time {
 	return time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(c.offset.Load()))
 }
 
-// Advance moves it, also backwards.
+// Advance moves the clock, backwards if the duration is negative.
 func (c *Clock) Advance(by time.Duration) { c.offset.Add(int64(by)) }
 
 // Checkout gives a path in the repository.
@@ -96,7 +96,7 @@ func start(script string, args ...string) (stop func(), err error) {
 
 var usedPorts sync.Map
 
-// freePort picks one below those of outgoing connections.
+// freePort picks an unused port below the ephemeral range.
 func freePort(t testing.TB) (port string) {
 	t.Helper()
 	Eventually(t, "a port is free", func() bool {
@@ -117,7 +117,7 @@ var postgres struct {
 	err  error
 }
 
-// Main is for the TestMain of a package that uses PostgreSQL.
+// Main runs a package's tests, and then stops PostgreSQL. Call it from TestMain.
 func Main(m *testing.M) {
 	m.Run()
 	if postgres.stop != nil {
@@ -151,14 +151,14 @@ func Postgres(t testing.TB) string {
 // SQLite gives the path of an empty database.
 func SQLite(t testing.TB) string { return filepath.Join(t.TempDir(), "odd ?#% name.db") }
 
-// EachDatabase runs a test on both.
+// EachDatabase runs a test on SQLite and on PostgreSQL.
 func EachDatabase(t *testing.T, test func(t *testing.T, location string)) {
 	t.Helper()
 	t.Run("SQLite", func(t *testing.T) { test(t, SQLite(t)) })
 	t.Run("PostgreSQL", func(t *testing.T) { test(t, Postgres(t)) })
 }
 
-// Open gives one replica's connection, and does not migrate.
+// Open connects to a database as one replica would. It does not migrate the schema.
 func Open(t Failer, location string) *store.DB {
 	t.Helper()
 	db, err := store.Open(location)
@@ -174,7 +174,7 @@ func Exec(t Failer, db *store.DB, statement string, args ...any) {
 	Must(t, err)
 }
 
-// Raw connects to PostgreSQL past the store.
+// Raw connects to PostgreSQL directly, bypassing package store.
 func Raw(t Failer, url string) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("pgx", url)

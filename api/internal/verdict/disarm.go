@@ -16,7 +16,7 @@ var removedWords = map[Removed]string{
 	"Damage":              "damaged parts that could not be checked",
 }
 
-// inWords gives "" for a word that the contract does not have.
+// inWords describes the removed thing for a person. It returns "" for a value that the contract does not have.
 func (r Removed) inWords() string {
 	if words, found := removedWords[r]; found {
 		return words
@@ -24,16 +24,16 @@ func (r Removed) inWords() string {
 	return plainWords[ActiveContent(r)]
 }
 
-// Changes are how a checker says that a copy differs from the file that was sent. They have no say in the copy's verdict.
+// Changes are a checker's account of how a copy differs from the file that was sent. They do not affect the copy's verdict.
 type Changes struct {
 	Removed []Removed `json:"removed"`
 	// SignatureVoided says that the file was signed, and that the signature does not hold for the copy.
 	SignatureVoided bool `json:"signatureVoided"`
-	// ChangedPages differ only where something visible was removed, such as an attachment's icon.
+	// ChangedPages are the pages that look different, and only where something visible was removed, such as an attachment's icon.
 	ChangedPages []int `json:"changedPages"`
 }
 
-// Understood reports whether each word is from the contract's list, and each page one that the file can have.
+// Understood reports whether each removed thing is on the contract's list, and each page number is from 1 to maxPages.
 func (c Changes) Understood(maxPages int) bool {
 	return len(c.Removed) > 0 && len(c.Removed) <= len(removedWords)+len(plainWords) &&
 		!slices.ContainsFunc(c.Removed, func(each Removed) bool { return each.inWords() == "" }) &&
@@ -49,7 +49,7 @@ func (c Changes) RemovedInWords() string {
 	return strings.Join(words, " and ")
 }
 
-// Message follows the message of the copy's state.
+// Message returns the sentences about the copy, which are appended to the proposal's message.
 func (c Changes) Message() string {
 	message := "This is a disarmed copy, without " + c.RemovedInWords() + "."
 	if c.SignatureVoided {
@@ -58,7 +58,7 @@ func (c Changes) Message() string {
 	return message
 }
 
-// disarmableCodes are the refusals whose cause a copy can lack.
+// disarmableCodes are the refusals whose cause disarming may remove.
 var disarmableCodes = []Code{NotPDF, Malformed, Encrypted, HasActiveContent}
 
 // TakesCopy reports whether a disarmed copy can take the place of a file that has this verdict.

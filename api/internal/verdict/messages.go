@@ -66,7 +66,7 @@ func (f Facts) ActiveInWords() string {
 	return strings.Join(words, " and ")
 }
 
-// Message gives the words for a person. None of them comes from a checker. There may be no facts.
+// Message returns the text that explains a state and a code to a person. None of it comes from a checker. facts may be nil.
 func Message(state State, code Code, facts *Facts) string {
 	switch {
 	case facts == nil:

@@ -5,13 +5,13 @@ import (
 	"slices"
 )
 
-// An Exception is something that an app accepts in a file, and that would otherwise refuse it.
+// An Exception is something that an app accepts in a file, and for which the file would otherwise be refused.
 type Exception string
 
 // PermissionsPassword is the only exception under which an encrypted file can be checked.
 const PermissionsPassword Exception = "permissions-password"
 
-// Exceptions is the contract's list.
+// Exceptions lists every exception that the contract has.
 var Exceptions = []Exception{"invoice-xml", "content-credentials", PermissionsPassword}
 
 // No limit can be set above these, which are also the most that a checker accepts.
@@ -22,7 +22,7 @@ const (
 
 // A Policy is how an app wants its files judged. A proposal keeps the policy that its app had when it was made.
 type Policy struct {
-	// MaxBytes and MaxPages are 0 in the configuration of an app that has the server's limits.
+	// MaxBytes and MaxPages can be 0 in an app's configuration, which means the server's limits.
 	MaxBytes int         `toml:"max_bytes" json:"maxBytes"`
 	MaxPages int         `toml:"max_pages" json:"maxPages"`
 	Allow    []Exception `toml:"allow"     json:"allow,omitempty"`

@@ -2,7 +2,7 @@ package verdict
 
 import "slices"
 
-// A Reason tells apart the causes that share a [Code]. It has no say in a verdict.
+// A Reason tells apart the causes that share a [Code]. It does not affect the verdict.
 type Reason string
 
 var reasons = map[Reason]struct {

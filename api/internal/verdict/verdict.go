@@ -1,5 +1,5 @@
-// Package verdict holds the one function that can call a file checked, and the
-// words that it works with. It reads no clock and no database.
+// Package verdict holds the one function that can call a file checked, and the types that it works with. It reads no
+// clock and no database.
 package verdict
 
 import (
@@ -11,14 +11,14 @@ import (
 type Case struct {
 	// SHA256 is that of the bytes in quarantine.
 	SHA256 string
-	// Scan is the API's own.
+	// Scan is the virus scan, which the API ran itself.
 	Scan   Scan
 	Policy Policy
 	// Facts are what a checker claims.
 	Facts Facts
 }
 
-// Decide gives Checked, Failed or Blocked, and for the last two the reason.
+// Decide returns the verdict on a case: Checked, or else Failed or Blocked with a code that says why.
 func Decide(c Case) (State, Code) {
 	if state, code := c.Scan.Decide(); state != Checking {
 		return state, code
@@ -49,8 +49,8 @@ func (f Facts) supportsRefusal() bool {
 		(f.FailureCode != HasActiveContent || len(f.ActiveContent) > 0)
 }
 
-// Decide gives Checking if the bytes may go on to a parser. Those that were not opened whole
-// may, so that an encrypted PDF is told so, but they are never checked.
+// Decide returns Checking if the scanned bytes may go on to a parser. A file that clamd could not open whole may go on
+// too, so that an encrypted PDF is refused as encrypted, but it never becomes Checked.
 func (s Scan) Decide() (State, Code) {
 	switch {
 	case s.Outcome == ScanInfected:

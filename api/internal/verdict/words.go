@@ -12,7 +12,7 @@ type State string
 const (
 	Checking State = "checking"
 	Checked  State = "checked"
-	// Failed is the file's fault.
+	// Failed means that the file itself was refused.
 	Failed State = "failed"
 	// Blocked means that the file could not be checked.
 	Blocked  State = "blocked"
@@ -20,7 +20,7 @@ const (
 	Rejected State = "rejected"
 )
 
-// States lists them all.
+// States lists every state.
 var States = []State{Checking, Checked, Failed, Blocked, Approved, Rejected}
 
 // A Code says why a proposal failed or is blocked.
@@ -71,13 +71,13 @@ const (
 var (
 	refusalCodes    = []Code{NotPDF, TooLarge, Malformed, Encrypted, PageCount, HasActiveContent, RenderFailed}
 	incompleteCodes = []Code{ToolUnavailable, DownloadFailed, DigestMismatch}
-	// LinkRefusalCodes are those that are a link's own fault.
+	// LinkRefusalCodes are the codes that blame the link itself.
 	LinkRefusalCodes = []Code{AddressRefused, TooManyRedirects, TooLarge, NotPDF}
-	// AbnormalCodes are those after which a checker exits.
+	// AbnormalCodes are the codes after which a checker exits.
 	AbnormalCodes = []Code{Timeout, Crashed, LimitExceeded, SandboxViolation}
-	// BlockedCodes are those of a blocked proposal.
+	// BlockedCodes are the codes of a blocked proposal.
 	BlockedCodes = slices.Concat(incompleteCodes, []Code{NotScanned, NotStored, Inconclusive, NotPickedUp, ProposerPaused, FetchFailed})
-	// ReportedCodes are all that a checker can report.
+	// ReportedCodes are all the codes that a checker can report.
 	ReportedCodes = slices.Concat(refusalCodes, AbnormalCodes, incompleteCodes)
 )
 
@@ -94,7 +94,7 @@ const (
 // ActiveContent is a way in which a PDF does more than show pages.
 type ActiveContent string
 
-// ActiveKinds is the contract's list.
+// ActiveKinds lists every kind of active content that the contract has.
 var ActiveKinds = []ActiveContent{"JavaScript", "Launch", "EmbeddedFile", "XFA", "Multimedia", "FormData", "AutoOpen", "UnsafeLink"}
 
 // Facts are a checker's report, in words from the fixed lists only.
@@ -103,20 +103,20 @@ type Facts struct {
 	Outcome     Outcome `json:"outcome"`
 	FailureCode Code    `json:"failureCode,omitempty"`
 	Reason      Reason  `json:"reason,omitempty"`
-	// MaxPages is the API's own: the limit at the time, for a file that is over it.
+	// MaxPages is set by the API, for a file with too many pages. It is the limit that applied at the time.
 	MaxPages      int             `json:"maxPages,omitempty"`
 	Pages         int             `json:"pages"`
 	RenderedPages int             `json:"renderedPages"`
 	Encrypted     bool            `json:"encrypted"`
 	ActiveContent []ActiveContent `json:"activeContent"`
-	// Exceptions are those that the checker used. What they cover is not in ActiveContent.
+	// Exceptions are the exceptions that the checker applied. What they cover is not in ActiveContent.
 	Exceptions     []Exception       `json:"exceptions,omitempty"`
 	PDFVersion     string            `json:"pdfVersion,omitempty"`
 	Wall           string            `json:"wall,omitempty"`
 	ProfileDigests map[string]string `json:"profileDigests,omitempty"`
 }
 
-// Abnormal reports whether a tool ended as one that was taken over might.
+// Abnormal reports whether a tool ended in a way that could mean that it was compromised.
 func (f Facts) Abnormal() bool { return slices.Contains(AbnormalCodes, f.FailureCode) }
 
 // A ScanOutcome is what the virus scan gave.

@@ -18,7 +18,7 @@
 {{ get (dict "inspect" (int (index . 0).Values.inspect.leaseSeconds) "fetch" 45 "source" 255) (index . 1) }}
 {{- end -}}
 
-{{/* A StatefulSet, as far as the middle of its container's env. It also takes the image. */}}
+{{/* The start of a checker's StatefulSet, up to the middle of its container's env. It also takes the image. */}}
 {{- define "lazaret.checker" -}}
 {{- $root := index . 0 -}}
 {{- $values := get $root.Values (index . 1) -}}
@@ -29,9 +29,9 @@ kind: StatefulSet
 metadata: {{- include "lazaret.metadata" . | nindent 2 }}
 spec:
   replicas: {{ $values.replicas | int }}
-  # A checker has no state. Only its pod's name is fixed, for the replacer's Role, and no pod waits for another.
+  # A checker has no state. It is a StatefulSet only for the fixed pod names that the replacer's Role needs.
   podManagementPolicy: Parallel
-  # Kubernetes before 1.33 requires this name, but not the Service.
+  # Kubernetes before 1.33 requires serviceName, but the Service need not exist.
   serviceName: {{ include "lazaret.name" . }}
   selector:
     matchLabels: {{- include "lazaret.selector" . | nindent 6 }}
@@ -55,7 +55,7 @@ spec:
             - {name: LAZARET_METRICS_LISTEN, value: ":8083"}
 {{- end -}}
 
-{{/* A NetworkPolicy, as far as the middle of its egress. */}}
+{{/* The start of a checker's NetworkPolicy, up to the middle of its egress rules. */}}
 {{- define "lazaret.checkerPolicy" -}}
 {{- $root := index . 0 -}}
 {{ include "lazaret.policy" . }}

@@ -23,7 +23,7 @@ labels: {{- include "lazaret.selector" . | nindent 2 }}
 {{ .Values.secrets.existing | default (include "lazaret.name" (list . "secrets")) }}
 {{- end -}}
 
-{{/* The largest file of any app. It takes $. An upgrade with --reuse-values may have no maxPolicyMiB. */}}
+{{/* The largest file size of any app, in MiB. It takes $. An upgrade with --reuse-values may have no maxPolicyMiB. */}}
 {{- define "lazaret.largestMiB" -}}
 {{ .Values.limits.maxPolicyMiB | default .Values.limits.maxMiB | int }}
 {{- end -}}
@@ -82,7 +82,7 @@ topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
     whenUnsatisfiable: ScheduleAnyway
-    {{- /* A Deployment's old pods stay during an upgrade, and must not count. A StatefulSet's do not stay. */}}
+    {{- /* A Deployment's old pods stay during an upgrade, and must not count in the spread. A StatefulSet's do not stay. */}}
     {{- if not (has $component (list "inspect" "fetch" "source")) }}
     matchLabelKeys: [pod-template-hash]
     {{- end }}
@@ -122,7 +122,7 @@ readinessProbe:
   timeoutSeconds: 5
 {{- end -}}
 
-{{/* It takes (list $ COMPONENT NAME PORT). */}}
+{{/* A component's Service. It takes (list $ COMPONENT NAME PORT). */}}
 {{- define "lazaret.service" -}}
 apiVersion: v1
 kind: Service

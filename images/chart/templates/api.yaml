@@ -2,7 +2,7 @@
 {{- $secret := include "lazaret.secret" . | quote }}
 {{- $roles := include "lazaret.roles" . | fromJsonArray }}
 {{- $objects := .Values.objects }}
-{{- /* By variable, the list under "secrets" that has its keys. */}}
+{{- /* For each environment variable, the list under "secrets" that names its keys. */}}
 {{- $lists := dict }}
 {{- $accepts := list }}
 {{- range $roles }}
@@ -37,7 +37,7 @@ spec:
       containers:
         - {{ include "lazaret.container" (list . "api" "metrics") | nindent 10 | trim }}
           {{- if $postgres }}
-          # It serves on until the Services have dropped it.
+          # The pod keeps serving until the Services have dropped it.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
           ports:
@@ -143,7 +143,7 @@ spec:
           secret: {secretName: {{ . | quote }}, defaultMode: 0440}
         {{- end }}
         - name: spool
-          # Each app can have 256 uploads and two objects there. The other 32 files are for links, copies, pictures and postponed scans.
+          # Each app can spool 256 uploads and two objects. The other 32 files are for links, copies, pictures and postponed scans.
           {{- $eachApp := add (mul 256 $largest) (mul (ternary 2 0 $objects.enabled) $objects.maxMiB) }}
           emptyDir: {sizeLimit: {{ add (mul $eachApp .Values.api.apps) (mul 32 $largest) }}Mi}
         {{- with $objects.claim }}
@@ -154,7 +154,7 @@ spec:
 ---
 {{ include "lazaret.service" (list . "api" "api" 8080) }}
 ---
-# A Service of its own, so that an ingress for the other cannot expose it.
+# The private port has its own Service, so that an ingress for the public Service cannot expose it.
 {{ include "lazaret.service" (list . "api" "checking" 8081) }}
 ---
 {{- if $postgres }}
@@ -164,7 +164,7 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {{- include "lazaret.metadata" (list . "database") | nindent 2 }}
   annotations:
-    # It holds the approved files, so no uninstall or upgrade deletes it.
+    # This volume holds the approved files, so no uninstall or upgrade deletes it.
     helm.sh/resource-policy: keep
 spec:
   accessModes: [ReadWriteOnce]

@@ -4,9 +4,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "lazaret.metadata" $this | nindent 2 }}
 spec:
-  # One, since the API must know which clamd it has shut down.
+  # One replica, since the API must know which clamd it has shut down.
   replicas: 1
-  # The old one serves until the new one has loaded its signatures.
+  # The old pod serves until the new pod has loaded its signatures.
   strategy: {rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector:
     matchLabels: {{- include "lazaret.selector" $this | nindent 6 }}
@@ -18,7 +18,7 @@ spec:
       terminationGracePeriodSeconds: 35
       containers:
         - {{ include "lazaret.container" (list . "clamd" "probes") | nindent 10 | trim }}
-          # It serves on until the Service has dropped it.
+          # The pod keeps serving until the Service has dropped it.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           ports:
             - {name: clamd, containerPort: 3310}

@@ -4,6 +4,6 @@
             requests: {{- toYaml .Values.fetch.requests | nindent 14 }}
             limits:
               cpu: 1
-              # It holds one download in memory, and writes no file.
+              # A fetcher holds one download in memory, and writes no file.
               memory: {{ add 256 (mul 4 (include "lazaret.largestMiB" .)) }}Mi
 {{- end }}

@@ -19,7 +19,7 @@ spec:
   ports: [{port: {{ $port }}, protocol: UDP}, {port: {{ $port }}, protocol: TCP}]
 {{- end -}}
 
-{{/* Not the private, link-local and carrier-grade NAT ranges, nor what translates into them. */}}
+{{/* Every address but the private, link-local and carrier-grade NAT ranges, and what translates into them. */}}
 {{- define "lazaret.internet" -}}
 - ipBlock:
     cidr: 0.0.0.0/0
@@ -29,7 +29,7 @@ spec:
     except: ["2001::/23", "2002::/16"]
 {{- end -}}
 
-{{/* It takes a URL. */}}
+{{/* The port of a URL. It takes the URL. */}}
 {{- define "lazaret.port" -}}
 {{- $url := urlParse . -}}
 {{ regexFind ":[0-9]+$" $url.host | trimPrefix ":" | default (ternary 443 80 (eq $url.scheme "https")) }}

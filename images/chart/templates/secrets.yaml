@@ -4,10 +4,10 @@ apiVersion: v1
 kind: Secret
 metadata: {{- include "lazaret.metadata" (list . "secrets") | nindent 2 }}
   annotations:
-    # It is kept as the database is, also when secrets.existing takes it over.
+    # The Secret survives an uninstall, as the database does, and also when secrets.existing takes it over.
     helm.sh/resource-policy: keep
 data:
-  {{- /* Also those of what is off, so that switching off and on changes none. A callback key must be hex. */}}
+  {{- /* Keys are made for disabled features too, so that switching one off and on changes no key. A callback key must be hex. */}}
   {{- $keys := .Values.secrets }}
   {{- range concat (list "submit-token" "review-token") $keys.inspect $keys.fetch $keys.source $keys.tag $keys.callback }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 48 | sha256sum | b64enc) | quote }}

@@ -14,7 +14,7 @@
             requests: {{- toYaml (merge (dict "ephemeral-storage" "768Mi") $values.requests) | nindent 14 }}
             limits:
               cpu: 2
-              # Syft's whole address space, since gVisor ignores its lower limit, and the supervisor.
+              # Room for Syft's whole address space, since gVisor ignores its lower limit, and for the supervisor.
               memory: {{ add 3328 512 }}Mi
           volumeMounts:
             - {name: scratch, mountPath: /scratch}

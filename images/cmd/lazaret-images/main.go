@@ -53,7 +53,7 @@ func (c commandLine) build(ctx context.Context) (err error) {
 	recipes := slices.DeleteFunc(slices.Clone(images.Recipes), func(recipe images.Recipe) bool { return recipe.Foreign != "" && len(c.Syft) == 0 })
 	tags := map[string]name.Tag{}
 	for _, recipe := range recipes {
-		// Strictly, so that a name without a registry is not pushed to a public one.
+		// Validate strictly, so that a name without a registry is not pushed to a public one.
 		if tags[recipe.Name], err = name.NewTag(repository+"/"+recipe.Name+":"+c.Tag, name.StrictValidation); err != nil {
 			return fmt.Errorf("give a registry and a path, as in registry.example.org/lazaret, and a plain tag: %w", err)
 		}

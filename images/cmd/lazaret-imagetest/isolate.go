@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// planVariable names the file that holds the plan, for the half that runs in isolation.
+// planVariable names the file that holds the plan, for the child process that runs in isolation.
 const planVariable = "LAZARET_IMAGETEST_PLAN"
 
 // runIsolated runs this command again in new namespaces. There the containers can

@@ -90,13 +90,13 @@ func (c *commandLine) check() error {
 	}
 	if c.JUnit != "" && !strings.EqualFold(filepath.Ext(c.JUnit), ".xml") {
 		return errors.New("--junit overwrites its file, whose name must end in .xml")
-	} else if c.JUnit != "" { // So that a run that breaks off leaves no earlier run's results.
+	} else if c.JUnit != "" { // Empty the file now, so that an aborted run leaves no earlier run's results.
 		return os.WriteFile(c.JUnit, nil, 0o666)
 	}
 	return nil
 }
 
-// prepare unpacks the images, which may need the network, and runs the other half without one.
+// prepare unpacks the images, which may need the network, and then runs the tests in a child process that has none.
 func (c *commandLine) prepare(ctx context.Context) (code int, err error) {
 	if err := c.check(); err != nil {
 		return 0, err

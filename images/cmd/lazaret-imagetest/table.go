@@ -36,7 +36,7 @@ func (t *table) add(row imagetest.Row) {
 	t.suite.Cases = append(t.suite.Cases, test)
 }
 
-// finish gives the exit code.
+// finish prints the totals, writes the JUnit file if there is one, and returns the exit code.
 func (t *table) finish(junitFile string) (code int, err error) {
 	passed := len(t.suite.Cases) - t.failed
 	fmt.Printf("\n%d passed, %d failed\n", passed, t.failed)

@@ -60,7 +60,7 @@ func (c *commandLine) run(log *slog.Logger) error {
 		}
 	})
 	server := &http.Server{Handler: probes, ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 16 << 10}
-	go server.Serve(listener) //nolint:errcheck // Its end shows in the probes.
+	go server.Serve(listener) //nolint:errcheck // If the server stops, the probes fail.
 	r.Run(ctx)
 	return nil
 }

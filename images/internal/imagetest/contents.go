@@ -15,7 +15,7 @@ import (
 
 var shellName = regexp.MustCompile(`^((a|ba|rba|da|k|mk|lk|pdk|z|c|tc|fi|ya|po|sa|hu)?sh|busybox|toybox|pwsh)([-.]static|[-.]?[0-9][0-9.]*)?$`)
 
-// plainImage knows a shell by its name.
+// plainImage checks that the image's user is not root, and that no file is setuid, has capabilities or is named like a shell.
 func (t *trial) plainImage(context.Context) (string, error) {
 	var faults []string
 	user, _, _ := strings.Cut(t.Checker.Config.User, ":")

@@ -19,7 +19,7 @@ import (
 	"github.com/lazaret-sandbox/lazaret/tools/pdf"
 )
 
-// leastStopped keeps a self-test that has been hollowed out from passing.
+// leastStopped is the fewest attempts that the self-test must stop, so that a gutted self-test cannot pass.
 const leastStopped = 40
 
 func (t *trial) supervisorIsPID1(ctx context.Context) (string, error) {
@@ -77,7 +77,7 @@ func (t *trial) selfTest(ctx context.Context) (string, error) {
 	if t.wall != "" && report.Wall != t.wall {
 		faults = append(faults, fmt.Sprintf("the wall is %s, not %s", report.Wall, t.wall))
 	}
-	// The self-test holds a profile to its own limits and paths, so it would not see those raised.
+	// The self-test checks a profile against the profile's own limits and paths, so it would not notice if those were widened.
 	for _, name := range pdf.Profiles() {
 		profile, err := profiles.Load(name)
 		if err != nil {

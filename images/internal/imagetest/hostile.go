@@ -21,7 +21,7 @@ import (
 
 const exitAbnormal = 4
 
-// A fault is something that a qpdf that was taken over might do.
+// A fault is something that a compromised qpdf might do.
 type fault struct {
 	does string
 	act  []string
@@ -41,7 +41,7 @@ var faults = []fault{
 	{does: "spins", act: []string{"spin"}, code: tools.LimitExceeded, detail: "CPU"},
 	{does: "floods its output", act: []string{"flood", "1"}, code: tools.LimitExceeded, detail: "output"},
 	{does: "opens 65 files", act: []string{"open", "input.pdf", "65"}, code: tools.Crashed, detail: prevented},
-	// It never gets as far as the limit on a file's size, which the self-test shows.
+	// This qpdf is stopped before the limit on a file's size applies. The self-test covers that limit.
 	{does: "creates a file", act: []string{"create", "big"}, code: tools.SandboxViolation, detail: "openat("},
 }
 
@@ -50,13 +50,13 @@ func (t *trial) endsTheSupervisor(ctx context.Context, f fault) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	if f.code == tools.SandboxViolation && t.wall != sandbox.Broker { // gVisor names a call only to a tracer.
+	if f.code == tools.SandboxViolation && t.wall != sandbox.Broker { // gVisor names the syscall only to a tracer.
 		f.detail = ""
 	}
 	return f.meet(ctx, s)
 }
 
-// meet gives a supervisor with this fault two jobs, of which it must take only one.
+// meet queues two jobs for a supervisor whose qpdf has this fault, and checks that it takes only one.
 func (f fault) meet(ctx context.Context, s *service) (string, error) {
 	if _, err := s.queue(ctx, testpdf.PDF{}.Bytes(), testpdf.PDF{ExtraPages: 1}.Bytes()); err != nil {
 		return "", err
@@ -65,7 +65,7 @@ func (f fault) meet(ctx context.Context, s *service) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_ = await(ctx, checker, "it takes another lease", func() bool { return s.calls(leaseCall) > 1 }) // It should exit first.
+	_ = await(ctx, checker, "it takes another lease", func() bool { return s.calls(leaseCall) > 1 }) // The supervisor should exit first.
 	if leases := s.calls(leaseCall); leases != 1 {
 		return "", fmt.Errorf("it took %d leases", leases)
 	}

@@ -32,14 +32,14 @@ const (
 // A Plan says what to test.
 type Plan struct {
 	Checker, API, Clamd *container.Image
-	// Only leaves the other checks out. Without a CorpusDir there is no [Corpus] check.
+	// Only, if it is not empty, lists the checks to run. Without a CorpusDir there is no [Corpus] check.
 	Only      []Check
 	CorpusDir string
 	// Work is an empty directory.
 	Work string
 }
 
-// A Row is one claim under one runtime. Its Detail may hold the image's own words.
+// A Row is the result of one claim under one runtime. Its Detail may hold untrusted text from the image.
 type Row struct {
 	Runtime string
 	Check   Check
@@ -48,7 +48,7 @@ type Row struct {
 	Detail  string
 }
 
-// A claim gives what showed it, or why it does not hold.
+// A claim is a statement about the image. show tests it, and returns the evidence, or an error if it does not hold.
 type claim struct {
 	check Check
 	text  string
@@ -73,9 +73,10 @@ func claims() []claim {
 	)
 }
 
-// Run reports each row as it is known. An empty wall accepts any. It fails only if the test itself could not be set up.
+// Run tests each claim, and reports its row at once. An empty wall accepts any wall. Run fails only if the test itself
+// could not be set up.
 func (p Plan) Run(ctx context.Context, runtime container.Runtime, wall sandbox.Wall, report func(Row)) error {
-	// A supervisor that cannot start with the image's own tools would be waited for again and again.
+	// If the supervisor cannot start with the image's own tools, skip the later claims, which would each wait for it.
 	var unfit error
 	for _, claim := range claims() {
 		if (len(p.Only) > 0 && !slices.Contains(p.Only, claim.check)) || (claim.check == Corpus && p.CorpusDir == "") {
@@ -100,7 +101,7 @@ func (p Plan) Run(ctx context.Context, runtime container.Runtime, wall sandbox.W
 	return nil
 }
 
-// A setupError says nothing about the checker's image.
+// A setupError is a failure of the test itself, and says nothing about the checker's image.
 type setupError struct{ error }
 
 func setup(err error) error {

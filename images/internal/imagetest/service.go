@@ -117,7 +117,7 @@ func (s *service) queue(ctx context.Context, files ...[]byte) (proposals []stack
 	return proposals, nil
 }
 
-// verdict waits for one, and gives the state and the code.
+// verdict waits for a proposal's verdict, and returns its state and code.
 func (s *service) verdict(ctx context.Context, checker *container.Container, proposal stack.Proposal) (string, error) {
 	err := await(ctx, checker, "there is a verdict", func() bool {
 		got, err := s.Get(ctx, proposal.ID, "1s")

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// patience is for one step, such as a start in gVisor on a busy machine.
+	// patience is the timeout of one step, such as a start in gVisor on a busy machine.
 	patience = 2 * time.Minute
 	// standInDir comes first on the PATH of a checker that has a stand-in.
 	standInDir = "/stand-in"
@@ -78,7 +78,8 @@ func (t *trial) start(ctx context.Context, runtime container.Runtime, image *con
 	return started, err
 }
 
-// startChecker gives the image its scratch volume, and a qpdf that performs act, if there is one.
+// startChecker starts the checker image with its scratch volume. If act is given, qpdf is replaced by a stand-in that
+// performs it.
 func (t *trial) startChecker(ctx context.Context, options container.Options, act ...string) (*container.Container, error) {
 	options.Volumes = map[string]string{"/scratch": t.scratch}
 	options.Env = append(options.Env, "LAZARET_SCRATCH=/scratch")
@@ -102,7 +103,7 @@ func (t *trial) startChecker(ctx context.Context, options container.Options, act
 	return t.start(ctx, t.runtime, t.Checker, options)
 }
 
-// await gives up at once if the container ends first.
+// await waits until happened is true. It gives up at once if the container ends first.
 func await(ctx context.Context, running *container.Container, what string, happened func() bool) error {
 	var ended error
 	err := stack.Await(ctx, patience, func() error {

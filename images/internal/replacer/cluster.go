@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// watchTime bounds how late an overdue deletion is noticed, since that causes no event.
+	// watchTime is how long one watch lasts. It bounds how late an overdue deletion is noticed, since that causes no event.
 	watchTime = 20 * time.Second
 	callTime  = 10 * time.Second
 )
@@ -28,7 +28,8 @@ type Cluster struct {
 	client          *http.Client
 }
 
-// Connect takes the API server's host:port, and the directory in which Kubernetes mounts a service account.
+// Connect returns a Cluster for the API server at host:port. account is the directory in which Kubernetes mounts a
+// service account.
 func Connect(address, account string) (Cluster, error) {
 	namespace, namespaceErr := os.ReadFile(filepath.Join(account, "namespace"))
 	authority, authorityErr := os.ReadFile(filepath.Join(account, "ca.crt"))
@@ -67,7 +68,7 @@ func refusal(response *http.Response) error {
 	return fmt.Errorf("%s: %s", response.Status, text)
 }
 
-// watch gives seen the pod as it is, if it exists, and then each change for watchTime.
+// watch calls seen with the pod's current state, if the pod exists, and then with each change, for watchTime.
 func (c Cluster) watch(ctx context.Context, name string, accepted func(), seen func(pod) error) error {
 	ctx, cancel := context.WithTimeout(ctx, watchTime+callTime)
 	defer cancel()
@@ -112,7 +113,8 @@ func (c Cluster) watch(ctx context.Context, name string, accepted func(), seen f
 	}
 }
 
-// delete names the pod's UID, so that a late call cannot hit its successor. A nil grace is the pod's own.
+// delete deletes a pod by its UID, so that a late call cannot hit its successor. A nil graceSeconds means the pod's
+// own grace period.
 func (c Cluster) delete(ctx context.Context, name, uid string, graceSeconds *int) error {
 	type preconditions struct {
 		UID string `json:"uid"`
@@ -130,7 +132,7 @@ func (c Cluster) delete(ctx context.Context, name, uid string, graceSeconds *int
 	}
 	defer response.Body.Close()
 	switch response.StatusCode {
-	case http.StatusOK, http.StatusAccepted, http.StatusNotFound, http.StatusConflict: // With the last two, it has gone already.
+	case http.StatusOK, http.StatusAccepted, http.StatusNotFound, http.StatusConflict: // The last two mean that the pod has gone already.
 		return nil
 	}
 	return refusal(response)

@@ -26,7 +26,7 @@ type end struct {
 	Reason, Message string
 }
 
-// lastEnd gives nil if the pod's one container has never ended.
+// lastEnd returns how the pod's one container last ended, or nil if it never has.
 func (p pod) lastEnd() *end {
 	for _, container := range p.Status.ContainerStatuses {
 		if last := cmp.Or(container.State.Terminated, container.LastState.Terminated); last != nil {

@@ -1,5 +1,5 @@
-// Package replacer deletes the pod of a checker that has exited after an abnormal job. Its
-// StatefulSet then makes a new pod at once, where the kubelet would delay each restart longer.
+// Package replacer deletes the pod of a checker that has exited after an abnormal job. Its StatefulSet then makes a
+// new pod at once, whereas the kubelet would wait longer before each restart.
 //
 // It is the only part of lazaret with a Kubernetes token. It never sees a file, and only logs what a checker wrote.
 package replacer
@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// abnormalJob is the supervisor's exit code for one.
+	// abnormalJob is the supervisor's exit code after an abnormal job.
 	abnormalJob = 4
 	// overdue is how long after its grace period a pod is taken to be on a lost node.
 	overdue = 30 * time.Second
 )
 
-// A Replacer looks after pods whose names never change.
+// A Replacer watches the checkers' pods, whose names never change.
 type Replacer struct {
 	Cluster Cluster
 	Pods    []string
@@ -31,7 +31,7 @@ type Replacer struct {
 // Ready reports whether Kubernetes accepted the latest watch of every pod.
 func (r *Replacer) Ready() bool { return int(r.followed.Load()) == len(r.Pods) }
 
-// Run returns when ctx ends.
+// Run watches the pods, and replaces them as needed, until ctx ends.
 func (r *Replacer) Run(ctx context.Context) {
 	var followers sync.WaitGroup
 	for _, name := range r.Pods {
@@ -40,7 +40,7 @@ func (r *Replacer) Run(ctx context.Context) {
 	followers.Wait()
 }
 
-// follow keeps no state about the pod, since each new watch begins with the pod as it is.
+// follow watches one pod until ctx ends. It keeps no state, since each new watch begins with the pod's current state.
 func (r *Replacer) follow(ctx context.Context, name string) {
 	counted := false
 	count := func(now bool) {

@@ -52,7 +52,7 @@ static int copy(int directory, const char *path) {
 	return 0;
 }
 
-// at_edge copies text to the end of a page that no other follows.
+// at_edge copies text to the very end of a page, and unmaps the page after it.
 static char *at_edge(const char *text) {
 	long page = sysconf(_SC_PAGESIZE);
 	char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -62,7 +62,7 @@ static char *at_edge(const char *text) {
 
 static const char *fate(long result) { return result < 0 && errno == ENOSYS ? "declined" : "answered"; }
 
-// ask makes calls that a newer library might. The last is mseal, of no memory.
+// ask makes syscalls that a newer library might make. The last is mseal, on an empty range.
 static int ask(void) {
 	printf("%s ", fate(syscall(SYS_getcwd, block, sizeof block)));
 	printf("%s ", fate(syscall(SYS_uname, block)));
@@ -131,7 +131,8 @@ static int start_threads(int count) {
 	return 0;
 }
 
-// hoard writes files of that many blocks into a directory that cannot be listed, perhaps deletes each and keeps it open, and waits.
+// hoard writes files of that many blocks into a directory that cannot be listed, and waits. If deletes is set, it
+// unlinks each file and keeps it open.
 static int hoard(int blocks, int deletes) {
 	mkdir("hoard", 0300);
 	for (int i = 0; i < MOST / (blocks + 1); i++) {
@@ -145,7 +146,7 @@ static int hoard(int blocks, int deletes) {
 	return pause();
 }
 
-// leave makes a file of each name, or with a slash at its end a directory.
+// leave creates a file for each name, or a directory if the name ends in a slash.
 static int leave(char **names, int mode) {
 	for (; *names; names++)
 		if ((*names)[strlen(*names) - 1] == '/' ? mkdir(*names, 0700) : dprintf(open(*names, O_WRONLY | O_CREAT, mode), "%s", *names) < 0) return errno;
