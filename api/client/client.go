@@ -28,7 +28,7 @@ const (
 	Denied  State = "denied"
 	Pending State = "pending"
 	Gone    State = "gone"
-	// Unavailable says that no object of the store can be scanned now. It comes with a reason.
+	// Unavailable is about the app's whole store, and not about this object. It comes with a reason.
 	Unavailable State = "unavailable"
 )
 

@@ -19,7 +19,7 @@ const transferTime = time.Minute
 
 // Proposals makes one app's calls about its proposals. It is safe for concurrent use.
 type Proposals struct {
-	// URL is that of lazaret's public listener, such as https://lazaret.example.org.
+	// URL is the address of lazaret's public listener, such as https://lazaret.example.org.
 	URL string
 	// SubmitToken is needed to propose, and ReviewToken to preview, decide and erase. Either token can read.
 	SubmitToken, ReviewToken string
@@ -129,7 +129,7 @@ const (
 // A Decision is a reviewer's answer to a checked proposal. It is final.
 type Decision struct {
 	Choice Choice `json:"decision"`
-	// SHA256 is that of the file that the reviewer saw.
+	// SHA256 is the digest of the file that the reviewer saw.
 	SHA256 string `json:"sha256"`
 	// Reason may be empty, and has at most 1,000 characters.
 	Reason string `json:"reason,omitempty"`

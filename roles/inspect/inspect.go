@@ -1,5 +1,5 @@
 // Package inspect does one leased inspect job: it downloads the bytes, inspects or
-// disarms them, and reports the facts. The verdict is the API's.
+// disarms them, and reports the facts. The API decides the verdict.
 package inspect
 
 import (

@@ -15,7 +15,7 @@ type imageCost struct {
 	time   time.Duration
 }
 
-// imageCosts are those of every image in a file, whether or not a page shows it.
+// imageCosts holds the cost of every image in a file, whether or not a page shows it.
 type imageCosts struct {
 	// all is sorted with the slowest image first.
 	all []imageCost

@@ -37,7 +37,7 @@ type Task struct {
 	Pictures int                 `json:"pictures,omitempty"`
 }
 
-// Limits are those of one file.
+// Limits are the largest size and page count of one file.
 type Limits struct {
 	MaxBytes int `json:"maxBytes"`
 	MaxPages int `json:"maxPages"`

@@ -34,7 +34,7 @@ type Proposal struct {
 	Facts     *verdict.Facts `json:"facts,omitempty" db:"-"`
 	// Original is set once a disarmed copy has replaced the file that was sent. SHA256, Size, Scan and Facts are then the copy's.
 	Original *Original `json:"original,omitempty" db:"-"`
-	// Pictures are those of the first pages, while the file is checked or approved.
+	// Pictures has the sizes of the first pages' pictures, while the file is checked or approved.
 	Pictures []pictures.Size `json:"pictures,omitempty" db:"-"`
 	Policy   verdict.Policy  `json:"policy" db:"-"`
 	// DecidedAt is set while the proposal is approved or rejected.

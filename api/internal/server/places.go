@@ -22,7 +22,7 @@ type places struct {
 	users int
 }
 
-// Take takes one of the limit places of name. It fails if none is free within [placeWait].
+// Take waits for one of name's places, of which there are limit. It fails if none is free within [placeWait].
 func (p *Places) Take(ctx context.Context, name string, limit int) (release func(), err error) {
 	own := p.use(name, limit, 1)
 	select {

@@ -9,7 +9,7 @@ import (
 
 // A Case is all that a verdict rests on.
 type Case struct {
-	// SHA256 is that of the bytes in quarantine.
+	// SHA256 is the digest of the bytes in quarantine.
 	SHA256 string
 	// Scan is the virus scan, which the API ran itself.
 	Scan   Scan

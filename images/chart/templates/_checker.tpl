@@ -29,7 +29,7 @@ kind: StatefulSet
 metadata: {{- include "lazaret.metadata" . | nindent 2 }}
 spec:
   replicas: {{ $values.replicas | int }}
-  # A checker has no state. It is a StatefulSet only for the fixed pod names that the replacer's Role needs.
+  # A checker has no state, so no pod waits for another. The StatefulSet only fixes the pods' names, for the replacer's Role.
   podManagementPolicy: Parallel
   # Kubernetes before 1.33 requires serviceName, but the Service need not exist.
   serviceName: {{ include "lazaret.name" . }}

@@ -19,7 +19,7 @@ spec:
   ports: [{port: {{ $port }}, protocol: UDP}, {port: {{ $port }}, protocol: TCP}]
 {{- end -}}
 
-{{/* Every address but the private, link-local and carrier-grade NAT ranges, and what translates into them. */}}
+{{/* The internet, without the private, link-local and carrier-grade NAT ranges or what translates into them. */}}
 {{- define "lazaret.internet" -}}
 - ipBlock:
     cidr: 0.0.0.0/0
