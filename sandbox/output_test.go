@@ -40,7 +40,7 @@ func newOutput(t *testing.T) *os.Root {
 	t.Helper()
 	output, err := os.OpenRoot(t.TempDir())
 	testkit.Must(t, err)
-	t.Cleanup(func() { output.Close() })
+	t.Cleanup(func() { testkit.Must(t, output.Close()) })
 	return output
 }
 

@@ -103,6 +103,7 @@ func skipContainer(l *lexer, t token) bool {
 			depth++
 		case closeDictionary, closeArray:
 			depth--
+		default:
 		}
 		if depth <= 0 || t.kind == endOfData {
 			return depth == 0 && t.kind != endOfData
