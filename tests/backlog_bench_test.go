@@ -20,7 +20,7 @@ import (
 func BenchmarkBacklog(b *testing.B) {
 	const objects = 2000
 	services := newStack(b)
-	store, err := services.AddStore("")
+	store, err := services.AddStorage("")
 	testkit.Must(b, err)
 	s := serve(b, services, "--object-rate=100000")
 	s.once(b, "supervisor", nil, lazaret, "supervise")
@@ -56,7 +56,11 @@ func BenchmarkBacklog(b *testing.B) {
 		for i := range objects {
 			name := fmt.Sprint(store, "/", round, "-", i)
 			testkit.Must(b, os.WriteFile(name, fmt.Append(nil, name, strings.Repeat(" text", 1000)), 0o600))
-			testkit.Must(b, os.Truncate(name, map[bool]int64{true: 25 << 20, false: 1 << 20}[i%200 == 0]))
+			size := int64(1 << 20)
+			if i%200 == 0 {
+				size = 25 << 20
+			}
+			testkit.Must(b, os.Truncate(name, size))
 		}
 		engine := childrenOf(b, s.clamd.PID())[0]
 		testkit.Must(b, unix.Kill(engine, unix.SIGSTOP))

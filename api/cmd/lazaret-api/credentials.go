@@ -13,8 +13,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/verdict"
 )
 
-// Secrets are never flags, which every process can read. Each variable holds one,
-// or several separated by commas.
+// Secrets are never flags, because every process can read a command line. Each variable holds one secret, or several
+// separated by commas.
 const (
 	inspectSecretVariable = "LAZARET_INSPECT_SECRET"
 	fetchSecretVariable   = "LAZARET_FETCH_SECRET"
@@ -50,7 +50,7 @@ func fromEnvironment(variable string) []string {
 	return strings.FieldsFunc(os.Getenv(variable), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-// loadCredentials has no defaults, and never puts a secret into an error.
+// loadCredentials reads and validates the secrets and the apps. No secret has a default, and no error holds a secret.
 func (f appFlags) loadCredentials() (c credentials, err error) {
 	used := map[string]bool{}
 	for variable, secrets := range map[string]*[]string{
@@ -94,7 +94,7 @@ func (f appFlags) loadApps() (all []apps.App, err error) {
 		Policy: verdict.Policy{Allow: f.Allow, Disarm: f.Disarm, AutoApprove: f.AutoApprove},
 	}
 	if f.StoreDir != "" {
-		only.Store = &apps.Store{Directory: f.StoreDir, Scan: true}
+		only.Storage = &apps.Storage{Directory: f.StoreDir, Scan: true}
 	}
 	if len(only.SubmitTokens)+len(only.ReviewTokens)+len(f.StoreDir+f.CallbackURL) > 0 {
 		all = append(all, only)

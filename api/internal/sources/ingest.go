@@ -5,16 +5,16 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 )
 
 const (
-	// ingestWait covers two attempts. After it the scan goes on, and the same call finds it.
+	// ingestWait is how long a call waits, which covers two attempts. After that the scan goes on, and repeating the call finds it.
 	ingestWait = 10 * time.Minute
-	// maxWaiting is for one app.
+	// maxWaiting is how many ingests one app can have queued.
 	maxWaiting = 100
 )
 
@@ -25,21 +25,22 @@ var (
 	errStillScanning = server.NewProblem(http.StatusServiceUnavailable, "still_scanning", "The scan has not ended yet. Ask again with the same key.")
 )
 
-// An ingest is part of a row of the table of that name.
+// An ingest is part of a row of the ingests table.
 type ingest struct {
 	App, Slug, OperationID string
-	SourceRef              store.JSON[sbom.Reference]
+	SourceRef              store.JSON[inventory.Reference]
 }
 
 // A receipt is an ingest's final answer.
 type receipt struct {
-	Outcome    sbom.Outcome `json:"outcome"`
-	Code       sbom.Code    `json:"code,omitempty"`
-	Message    string       `json:"message"`
-	SnapshotID string       `json:"snapshot_id,omitempty"`
+	Outcome    inventory.Outcome `json:"outcome"`
+	Code       inventory.Code    `json:"code,omitempty"`
+	Message    string            `json:"message"`
+	SnapshotID string            `json:"snapshot_id,omitempty"`
 }
 
-// ingest begins one unless its key is known, and waits for its receipt. A known key is answered whatever is switched off.
+// ingest starts a scan, unless the idempotency key is known, and waits for the receipt. A known key is answered even
+// if source scans are off.
 func (s *Service) ingest(c *server.Call) error {
 	query := c.Query()
 	key := query.Header("Idempotency-Key")
@@ -57,28 +58,28 @@ func (s *Service) ingest(c *server.Call) error {
 	if err != nil {
 		return err
 	}
-	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(ingestWait + server.HandlerTime)) // Only a test's writer has none.
+	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(ingestWait + server.HandlerTime)) // Only a test's writer has no deadline.
 	var answer receipt
 	err = s.db.Hold(c.Ctx, store.Topic(c.Job), ingestWait, time.Second, func() (bool, error) {
 		err := s.db.Read(c.Ctx, func(tx *store.Tx) error {
 			if answer = store.Value[receipt](tx, "SELECT outcome, code FROM ingests WHERE id = $1", c.Job); answer.Outcome != "" {
 				return nil
 			}
-			return s.hasWorker(tx, s.checkers.HasHeartbeat(tx, jobs.Source)) // One that has exited after an abnormal job is on its way back.
+			return s.hasWorker(tx, s.checkers.HasHeartbeat(tx, jobs.Source)) // A worker that exited after an abnormal job is restarting.
 		})
 		return answer.Outcome != "", err
 	})
 	if err == nil && answer.Outcome == "" {
 		return errStillScanning
 	}
-	if answer.Message = sbom.Message(answer.Code); answer.Outcome.HasSnapshot() {
+	if answer.Message = inventory.Message(answer.Code); answer.Outcome.HasSnapshot() {
 		answer.SnapshotID = c.Job
 	}
 	return server.WriteJSON(c, http.StatusOK, answer, err)
 }
 
-// hasWorker gives nil if one has a live session, or is expected back.
-// A heartbeat alone would not do, since a scan can outlast one.
+// hasWorker returns nil if a source worker has a live session, or is expected back. Heartbeats alone would not do,
+// since a scan can take longer than a heartbeat lasts.
 func (s *Service) hasWorker(tx *store.Tx, isExpected bool) error {
 	switch {
 	case s.checkers.Off || !s.checkers.Has(jobs.Source):
@@ -91,7 +92,7 @@ func (s *Service) hasWorker(tx *store.Tx, isExpected bool) error {
 
 func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawMessage) error {
 	tx.Lock("ingests")
-	request := store.Digest(slugOf(c), sbom.Canonical(sent))
+	request := store.Digest(slugOf(c), inventory.Canonical(sent))
 	if earlier, known := store.One[string](tx, "SELECT request FROM ingests WHERE id = $1", c.Job); known && earlier != request {
 		return server.ErrKeyReused
 	} else if known {
@@ -101,10 +102,10 @@ func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawM
 	} else if s.engine.Queued(tx, jobs.Source, c.App) >= maxWaiting {
 		return server.ErrQueueFull
 	}
-	reference, fault := sbom.ParseReference(sent, s.Organisation, slugOf(c))
+	reference, fault := inventory.ParseReference(sent, s.Organisation, slugOf(c))
 	tx.Exec(`INSERT INTO ingests (id, seq, app, slug, operation_id, request, source_ref)
 		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM ingests), $2, $3, $4, $5, $6)`,
-		c.Job, c.App, slugOf(c), key, request, store.JSON[sbom.Reference]{V: reference})
+		c.Job, c.App, slugOf(c), key, request, store.JSON[inventory.Reference]{V: reference})
 	if fault != nil {
 		s.finish(tx, c.Job, fault.Code)
 	} else {
@@ -114,12 +115,12 @@ func (s *Service) begin(tx *store.Tx, c *server.Call, key string, sent json.RawM
 }
 
 // finish writes the receipt.
-func (s *Service) finish(tx *store.Tx, id string, code sbom.Code) ingest {
+func (s *Service) finish(tx *store.Tx, id string, code inventory.Code) ingest {
 	outcome := code.Outcome()
 	i := store.Value[ingest](tx, "UPDATE ingests SET outcome = $1, code = $2 WHERE id = $3 RETURNING app, slug, operation_id, source_ref", outcome, code, id)
 	tx.Exec(`INSERT INTO repositories (app, slug, listed, last_attempt_at) VALUES ($1, $2, FALSE, $3)
 		ON CONFLICT (app, slug) DO UPDATE SET last_attempt_at = $3`, i.App, i.Slug, tx.Now)
-	if outcome == sbom.Ingested {
+	if outcome == inventory.Ingested {
 		tx.Exec("UPDATE repositories SET last_success_at = $1 WHERE app = $2 AND slug = $3", tx.Now, i.App, i.Slug)
 	}
 	tx.Announce(store.Topic(id))

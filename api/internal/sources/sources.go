@@ -1,4 +1,4 @@
-// Package sources has source workers make SBOM snapshots of commits, once for each key, and keeps the snapshots.
+// Package sources has source workers make SBOM snapshots of commits, once for each idempotency key, and keeps the snapshots.
 package sources
 
 import (
@@ -8,8 +8,8 @@ import (
 	"github.com/lazaret-sandbox/lazaret/api/internal/apps"
 	"github.com/lazaret-sandbox/lazaret/api/internal/blobs"
 	"github.com/lazaret-sandbox/lazaret/api/internal/checkers"
+	"github.com/lazaret-sandbox/lazaret/api/internal/inventory"
 	"github.com/lazaret-sandbox/lazaret/api/internal/jobs"
-	"github.com/lazaret-sandbox/lazaret/api/internal/sbom"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
 	"github.com/lazaret-sandbox/lazaret/api/internal/store"
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,34 +17,35 @@ import (
 
 // Settings must be the same on every replica.
 type Settings struct {
-	// Organisation is the one on the forge whose repositories can be ingested.
+	// Organisation is the organisation on the forge whose repositories can be ingested.
 	Organisation string
 	// Retention is how long a snapshot is kept, or 0 for ever.
 	Retention time.Duration
 }
 
-// A Service is safe for concurrent use.
+// A Service handles the calls and the jobs of source scans. It is safe for concurrent use.
 type Service struct {
 	Settings
-	// Ingests counts them by outcome.
+	// Ingests counts the finished ingests, by outcome.
 	Ingests *prometheus.CounterVec
 
 	db       *store.DB
 	engine   *jobs.Engine
 	checkers *checkers.Service
-	// places allows each app one snapshot in memory, and the workers one, since it can be several times the size of a file.
+	// places allows one snapshot in memory for each app, and one for all workers, since a snapshot can be several times
+	// the size of a file.
 	places server.Places
 	spool  blobs.Spool
 }
 
-// New defines the source role's job, which waits for a worker for as long as that takes.
+// New returns a Service, and registers the source role's job, which waits for a worker without a time limit.
 func New(engine *jobs.Engine, staff *checkers.Service, spool blobs.Spool, settings Settings) *Service {
 	s := &Service{Settings: settings, db: engine.DB, engine: engine, checkers: staff, spool: spool, Ingests: server.NewCounter("ingests", "Source scans that ended.", "outcome")}
 	giveUp := func(tx *store.Tx, job *jobs.Job, cause jobs.Cause) {
 		if cause == jobs.GivenBack {
-			cause = jobs.Cause(sbom.WorkerFailed)
+			cause = jobs.Cause(inventory.WorkerFailed)
 		}
-		s.finish(tx, job.ID, sbom.Code(cause))
+		s.finish(tx, job.ID, inventory.Code(cause))
 	}
 	staff.Employ(jobs.Source, jobs.Rules{GiveUp: giveUp}, func(tx *store.Tx, job *jobs.Job) checkers.Task {
 		reference := store.Value[ingest](tx, "SELECT source_ref FROM ingests WHERE id = $1", job.ID).SourceRef.V
@@ -66,7 +67,7 @@ func (s *Service) Routes() []server.Route {
 	}
 }
 
-// CheckingRoutes has the source workers' call.
+// CheckingRoutes returns the call with which source workers report.
 func (s *Service) CheckingRoutes() []server.Route {
 	return []server.Route{server.On("POST /checking/v1/jobs/{id}/snapshot", s.checkers.As(jobs.Source), s.takeSnapshot, server.NoContent)}
 }
@@ -74,7 +75,7 @@ func (s *Service) CheckingRoutes() []server.Route {
 func slugOf(c *server.Call) string { return c.R.PathValue("slug") }
 
 func checkSlug(c *server.Call) error {
-	if !sbom.IsName(slugOf(c)) {
+	if !inventory.IsName(slugOf(c)) {
 		return server.Invalid("The slug must be 1 to 100 letters, digits, dots, hyphens or underscores.")
 	}
 	return nil
