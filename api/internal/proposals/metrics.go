@@ -23,7 +23,7 @@ func newMetrics() metrics {
 		copies:       prometheus.NewCounter(prometheus.CounterOpts{Name: "lazaret_copies_total", Help: "Disarmed copies that have replaced a file."}),
 		picturesLost: prometheus.NewCounter(prometheus.CounterOpts{Name: "lazaret_pictures_lost_total", Help: "Checked files whose pictures could not be stored."}),
 		duration: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: "lazaret_check_duration_seconds", Help: "From the claim to the verdict.",
+			Name: "lazaret_check_duration_seconds", Help: "From the submission to the verdict.",
 			Buckets: prometheus.ExponentialBuckets(0.025, 2, 16),
 		}),
 	}
