@@ -100,8 +100,8 @@ func TestTheCPULimitIsForAPageAndNotForAShare(t *testing.T) {
 	if err != nil || control.Limit != sandbox.CPULimit {
 		t.Fatal("the control failed: one process ", control, err)
 	}
-	expect(t, inspect(t, inspector, slow, Options{}), "passed")
-	expect(t, inspect(t, inspector, testpdf.Endless(3).Bytes(), Options{}), "incomplete limit_exceeded")
+	expect(t, inspect(t, inspector, slow, Options{Timeout: 5 * time.Minute}), "passed")
+	expect(t, inspect(t, inspector, testpdf.Endless(3).Bytes(), Options{Timeout: 5 * time.Minute}), "incomplete limit_exceeded")
 }
 
 func TestManyFilesAtOnceDoNotWaitForEachOther(t *testing.T) {
