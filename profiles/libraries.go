@@ -45,7 +45,7 @@ func CodeGrants(executable string) ([]Grant, error) {
 				continue
 			}
 			found[name] = true
-			libraries := queue[0].find(name, cache[name])
+			libraries := queue[0].find(name, named(cache, name))
 			if len(libraries) == 0 {
 				return nil, fmt.Errorf("%s needs %s, which was not found", queue[0].path, name)
 			}
@@ -96,7 +96,7 @@ func (b *binary) loadable(paths []string) (libraries []*binary) {
 	return libraries
 }
 
-var loaderCache = sync.OnceValues(func() (map[string][]string, error) {
+var loaderCache = sync.OnceValues(func() ([]string, error) {
 	cache, err := os.ReadFile("/etc/ld.so.cache")
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
@@ -104,14 +104,22 @@ var loaderCache = sync.OnceValues(func() (map[string][]string, error) {
 	return indexCache(string(cache)), err
 })
 
-// indexCache finds the paths among the NUL-separated strings of ld.so.cache, which
-// are the same in each of its formats, and gives them by their last part.
-func indexCache(cache string) map[string][]string {
-	paths := map[string][]string{}
+// indexCache finds the paths among the NUL-separated strings of ld.so.cache, which are the
+// same in each of its formats. A map of them takes longer to build than a run's searches do.
+func indexCache(cache string) (paths []string) {
 	for path := range strings.SplitSeq(cache, "\x00") {
 		if filepath.IsAbs(path) {
-			paths[filepath.Base(path)] = append(paths[filepath.Base(path)], path)
+			paths = append(paths, path)
 		}
 	}
 	return paths
+}
+
+func named(paths []string, name string) (found []string) {
+	for _, path := range paths {
+		if strings.HasSuffix(path, name) && filepath.Base(path) == name {
+			found = append(found, path)
+		}
+	}
+	return found
 }

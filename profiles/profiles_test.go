@@ -174,7 +174,8 @@ func FuzzParse(f *testing.F) {
 func FuzzIndexCache(f *testing.F) {
 	f.Add("\x00libz.so\x00/a/libz.so\x00/b/libz.so\x00/c/libz.so.1\x00")
 	f.Fuzz(func(t *testing.T, cache string) {
-		for name, paths := range indexCache(cache) {
+		for _, name := range []string{"libz.so", "z.so"} {
+			paths := named(indexCache(cache), name)
 			if slices.ContainsFunc(paths, func(path string) bool { return filepath.Base(path) != name || !strings.Contains(cache, path) }) {
 				t.Errorf("made up %q", paths)
 			}

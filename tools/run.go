@@ -9,6 +9,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -64,13 +65,15 @@ func Run(ctx context.Context, call Call) (sandbox.Result, error) {
 }
 
 // failedAllocation has the words of Poppler, qpdf, libjpeg and Go. It is anchored, because other messages quote the input.
-var failedAllocation = regexp.MustCompile(`^Out of memory$|: +std::bad_alloc$|^Insufficient memory|` +
-	`^(Syntax|Internal) (Error|Warning)( \([0-9]+\))?: (Splash::\w+\. )?(Couldn't allocate|Failed to allocate|Failed allocation)|` +
-	`^fatal error: (runtime: )?(out of memory|cannot allocate memory)`)
+var failedAllocation = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^Out of memory$|: +std::bad_alloc$|^Insufficient memory|` +
+		`^(Syntax|Internal) (Error|Warning)( \([0-9]+\))?: (Splash::\w+\. )?(Couldn't allocate|Failed to allocate|Failed allocation)|` +
+		`^fatal error: (runtime: )?(out of memory|cannot allocate memory)`)
+})
 
 func reportsFailedAllocation(line []byte) bool {
 	mayMatch := bytes.Contains(line, []byte("memory")) || bytes.Contains(line, []byte("alloc")) // This test is the quick one.
-	return mayMatch && failedAllocation.Match(line)
+	return mayMatch && failedAllocation().Match(line)
 }
 
 // EachLine passes on each line of a stream. One that is longer than its buffer comes in pieces.

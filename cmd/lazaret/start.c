@@ -3,6 +3,7 @@
 
 #define _GNU_SOURCE
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,3 +38,6 @@ __attribute__((constructor(200))) static void refuse_without_threads(int argc, c
 // While goroutines wait for the tools, Go's monitor thread wakes every 20 microseconds, which
 // takes a twentieth of the cores from them. Only a thread's creator can set its slack.
 __attribute__((constructor(201))) static void let_timers_be_late(void) { prctl(PR_SET_TIMERSLACK, 1000000, 0, 0, 0); }
+
+// glibc would map and fault in an arena for each of Go's threads, which hardly ever call malloc.
+__attribute__((constructor(202))) static void share_one_arena(void) { mallopt(M_ARENA_MAX, 1); }

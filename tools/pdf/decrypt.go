@@ -10,6 +10,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -151,8 +152,10 @@ func (c *census) decryptStream(raw rawStream, encrypted []byte) ([]byte, bool) {
 
 // These match the strings whose bytes all viewers agree on. Some turn a bare CR into LF, and one byte of ciphertext changes what follows.
 var (
-	plainLiteral = regexp.MustCompile(`^([^\\\r]|\\[nrtbf()\\]|\\[0-3][0-7][0-7]|\\[0-7]{1,2}([^0-7\\\r]|$))*$`)
-	plainHex     = regexp.MustCompile(`^\s*([0-9A-Fa-f]\s*[0-9A-Fa-f]\s*)*$`)
+	plainLiteral = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([^\\\r]|\\[nrtbf()\\]|\\[0-3][0-7][0-7]|\\[0-7]{1,2}([^0-7\\\r]|$))*$`)
+	})
+	plainHex = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*([0-9A-Fa-f]\s*[0-9A-Fa-f]\s*)*$`) })
 )
 
 // exactBytes reports false for a string that viewers may read in different ways, or that is too long to keep.
@@ -160,10 +163,10 @@ func exactBytes(t token) ([]byte, bool) {
 	if len(t.text) > 4*maxText {
 		return nil, false
 	} else if t.kind == hexToken {
-		return unhex(t.text, false), plainHex.Match(t.text)
+		return unhex(t.text, false), plainHex().Match(t.text)
 	}
 	content := unescape(t.text)
-	return content, len(content) < maxText && plainLiteral.Match(t.text)
+	return content, len(content) < maxText && plainLiteral().Match(t.text)
 }
 
 // encryptedText is [builder.wordyText] for a string of an encrypted file.

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -111,9 +112,11 @@ var (
 		{Space: "urn:oasis:names:specification:ubl:schema:xsd:Invoice-2", Local: "Invoice"},
 		{Space: "urn:oasis:names:specification:ubl:schema:xsd:CreditNote-2", Local: "CreditNote"},
 	}
-	invoiceNamespace = regexp.MustCompile(`^(urn:(un:unece:uncefact|ferd|oasis:names:specification:ubl):|http://www\.w3\.org/2000/09/xmldsig#$|http://uri\.etsi\.org/01903/)`)
+	invoiceNamespace = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(urn:(un:unece:uncefact|ferd|oasis:names:specification:ubl):|http://www\.w3\.org/2000/09/xmldsig#$|http://uri\.etsi\.org/01903/)`)
+	})
 	// The markup of these encodings is that of ASCII. One such as UTF-7 could hide an element.
-	plainEncoding = regexp.MustCompile(`(?i)^(us-ascii|iso-8859-15?|windows-1252)$`)
+	plainEncoding = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^(us-ascii|iso-8859-15?|windows-1252)$`) })
 )
 
 const (
@@ -130,7 +133,7 @@ func isInvoice(data []byte) bool {
 	decoder := xml.NewDecoder(bytes.NewReader(bytes.TrimRight(inUTF8, "\x00")))
 	decoder.CharsetReader = func(encoding string, rest io.Reader) (io.Reader, error) {
 		text, err := io.ReadAll(rest)
-		if isUTF16 != strings.EqualFold(encoding, "utf-16") || (!isUTF16 && !plainEncoding.MatchString(encoding)) {
+		if isUTF16 != strings.EqualFold(encoding, "utf-16") || (!isUTF16 && !plainEncoding().MatchString(encoding)) {
 			err = errors.ErrUnsupported
 		}
 		return bytes.NewReader(bytes.ToValidUTF8(text, []byte("?"))), err
@@ -141,7 +144,7 @@ func isInvoice(data []byte) bool {
 		case nil:
 			return errors.Is(err, io.EOF) && roots == 1
 		case xml.StartElement:
-			if !invoiceNamespace.MatchString(token.Name.Space) || (depth == 0 && !slices.Contains(invoiceRoots, token.Name)) || inAttachment {
+			if !invoiceNamespace().MatchString(token.Name.Space) || (depth == 0 && !slices.Contains(invoiceRoots, token.Name)) || inAttachment {
 				return false
 			} else if depth == 0 {
 				roots++

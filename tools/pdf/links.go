@@ -5,12 +5,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 var (
 	// A scheme with a dot before a port is a host that was written without one.
-	schemeSyntax = regexp.MustCompile(`^([a-z][a-z0-9+.-]*):`)
-	hostAndPort  = regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+):[0-9]+(/|$)`)
+	schemeSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([a-z][a-z0-9+.-]*):`) })
+	hostAndPort  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+):[0-9]+(/|$)`) })
 
 	// plainSchemes open a browser, a mail program or a phone, or only name a work.
 	// Any other may be bound to any program.
@@ -32,11 +33,11 @@ var (
 // is only the start of a longer one.
 func isUnsafeLink(address []byte, cut bool) bool {
 	link := normalise(address)
-	scheme := schemeSyntax.FindStringSubmatch(link)
+	scheme := schemeSyntax().FindStringSubmatch(link)
 	switch {
 	case scheme == nil:
 		return cut || namesHost(link)
-	case slices.Contains(plainSchemes, scheme[1]) || hostAndPort.MatchString(link):
+	case slices.Contains(plainSchemes, scheme[1]) || hostAndPort().MatchString(link):
 		return false
 	case scheme[1] != "file" && len(scheme[1]) > 1: // One letter is a drive.
 		return true
@@ -61,7 +62,7 @@ func isUnsafeLink(address []byte, cut bool) bool {
 // namesProgram reports whether a file's name has an extension that is no document's.
 func namesProgram(name []byte) bool {
 	file := normalise(name)
-	scheme, extension := schemeSyntax.FindStringSubmatch(file), path.Ext(file)
+	scheme, extension := schemeSyntax().FindStringSubmatch(file), path.Ext(file)
 	return (scheme == nil || len(scheme[1]) == 1) && extension != "" && !slices.Contains(documentExtensions, extension)
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/lazaret-sandbox/lazaret/sandbox"
 )
@@ -50,11 +51,13 @@ func (r *rendering) askPdftoppm(ctx context.Context, pages share) (answer pdftop
 }
 
 // jpxStarved has OpenJPEG's words for a failed allocation. It is anchored, because other messages quote the input.
-var jpxStarved = regexp.MustCompile(`^syntax (error|warning): (size of tile data exceeds system limits|not enough memory|cannot decode tile, memory error)`)
+var jpxStarved = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^syntax (error|warning): (size of tile data exceeds system limits|not enough memory|cannot decode tile, memory error)`)
+})
 
 func (d *drawing) readWarning(line []byte) {
 	line = bytes.ToLower(line)
-	d.starved = d.starved || (containsAny(line, "memory", "limits") && jpxStarved.Match(line))
+	d.starved = d.starved || (containsAny(line, "memory", "limits") && jpxStarved().Match(line))
 	d.brokenImage = d.brokenImage || containsAny(line, "start of jpeg data", "opening jpx stream.", "unknown segment type in jbig2")
 	d.undecodable = d.undecodable || containsAny(line, "flate stream", "lzw stream", "asciihex", "ascii85", "ccittfax", "jbig2",
 		"jpeg", "unknown filter", "bad filter name", "bad 'filter' attribute", "bad image parameters")

@@ -5,9 +5,10 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sync"
 )
 
-var versionSyntax = regexp.MustCompile(`^[0-9]\.[0-9]{1,2}$`)
+var versionSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9]\.[0-9]{1,2}$`) })
 
 // A listing is what qpdf printed of a file. Each of its objects is a root, whether or not anything refers to it.
 type listing struct {
@@ -61,7 +62,7 @@ func (r *documentReader) only(wanted string, read func()) {
 func (r *documentReader) readObjects() {
 	r.expect('[')
 	r.only("pdfversion", func() {
-		if version := r.text(); versionSyntax.Match(version) {
+		if version := r.text(); versionSyntax().Match(version) {
 			r.listed.version = string(version)
 		}
 	})

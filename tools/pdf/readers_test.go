@@ -129,7 +129,7 @@ func FuzzReadDocument(f *testing.F) {
 	f.Fuzz(func(t *testing.T, output []byte) {
 		document, err := readListing(bytes.NewReader(output))
 		found := findActiveContent(document.document, rules{}) // Also after an error, as the inspection does.
-		if len(document.values) > len(output) || (document.version != "" && !versionSyntax.MatchString(document.version)) {
+		if len(document.values) > len(output) || (document.version != "" && !versionSyntax().MatchString(document.version)) {
 			t.Errorf("%d values, version %q", len(document.values), document.version)
 		}
 		// Where the standard parser accepts the text, its layout must not matter.
