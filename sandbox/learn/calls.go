@@ -43,8 +43,8 @@ func answerFor(made call) profiles.SyscallRule {
 
 func (d *draft) grantCalls(now *profiles.Profile, seen *record) error {
 	needed := seen.calls
-	if now.Scratch.Writable { // Another input can have a directory, or need a temporary file.
-		needed = append(slices.Clone(needed), call{name: "mkdirat"})
+	if now.Scratch.Writable {
+		needed = slices.Concat(needed, temporaryFileCalls)
 	}
 	for _, made := range needed {
 		fate := review.Decide(now, made.name, made.args)

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
@@ -73,6 +73,7 @@ func (d *draft) setVariable(variable profiles.Variable) error {
 // grant adds what a run has used or lacked, as far as that is safe.
 func (d *draft) grant(seen *record) error {
 	d.expectFonts(seen)
+	expectPerlModules(seen)
 	for _, step := range []func(*profiles.Profile, *record) error{d.grantTables, d.grantLimits, d.grantPaths, d.grantCalls} {
 		now, err := d.effective()
 		if err == nil {
@@ -83,19 +84,6 @@ func (d *draft) grant(seen *record) error {
 		}
 	}
 	return nil
-}
-
-// expectFonts adds what a program that links fontconfig needs for an input that names a font and does not embed it.
-func (d *draft) expectFonts(seen *record) {
-	if !slices.ContainsFunc(d.resolved.Grants, func(grant profiles.Grant) bool { return strings.Contains(grant.Path, "/libfontconfig.so") }) {
-		return
-	}
-	for _, path := range []string{"/etc/fonts", "$PREFIX/etc/fonts", "/var/cache/fontconfig", "/usr/share/fonts", "/usr/local/share/fonts", "$PREFIX/fonts"} {
-		if path = d.resolved.Expand(path); isDirectory(path) {
-			seen.opened[path] = true
-		}
-	}
-	seen.calls = append(seen.calls, call{name: "getdents64"}, call{name: "getcwd"}, call{name: "chmod"}, call{name: "fcntl", args: [6]uint64{1: unix.F_GETFL}})
 }
 
 // roomFor gives a power of two that leaves room for inputs that are that many times as demanding as the sample.
@@ -151,11 +139,11 @@ func (d *draft) grantTables(now *profiles.Profile, seen *record) error {
 	return nil
 }
 
-var threadLibrary = regexp.MustCompile(`/lib(gomp|omp|iomp5|tbb)\.so`)
+var threadLibrary = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/lib(gomp|omp|iomp5|tbb)\.so`) })
 
 // canStartThreads finds the programs that use threads only for an input that is large enough.
 func canStartThreads(resolved *profiles.Resolved) bool {
-	return slices.ContainsFunc(resolved.Grants, func(grant profiles.Grant) bool { return threadLibrary.MatchString(grant.Path) }) ||
+	return slices.ContainsFunc(resolved.Grants, func(grant profiles.Grant) bool { return threadLibrary().MatchString(grant.Path) }) ||
 		slices.ContainsFunc(append([]string{resolved.Executable}, resolved.Executables...), importsThreads)
 }
 

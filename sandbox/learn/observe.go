@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"unsafe"
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
@@ -106,7 +107,7 @@ func (o *observer) nameOf(number uint64) profiles.Syscall {
 }
 
 // inAWorkspace matches where the sandbox keeps working directories and inputs, under each wall.
-var inAWorkspace = regexp.MustCompile(`/lazaret-([A-Z2-7]{26}|scratch)(/|$)`)
+var inAWorkspace = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`/lazaret-([A-Z2-7]{26}|scratch)(/|$)`) })
 
 func (o *observer) pathOf(thread int, made call) string {
 	argument, hasPath := pathArguments[made.name]
@@ -130,18 +131,18 @@ func (o *observer) pathOf(thread int, made call) string {
 		}
 		start, _ = os.Readlink(fmt.Sprintf("/proc/%d/%s", thread, link)) // Without it the path is left out.
 	}
-	if whole := filepath.Join(start, string(name)); len(name) > 0 && filepath.IsAbs(start) && !inAWorkspace.MatchString(whole) {
+	if whole := filepath.Join(start, string(name)); len(name) > 0 && filepath.IsAbs(start) && !inAWorkspace().MatchString(whole) {
 		return whole
 	}
 	return ""
 }
 
-var statusLine = regexp.MustCompile(`(?m)^(VmPeak|Tgid):\s+(\d+)`)
+var statusLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^(VmPeak|Tgid):\s+(\d+)`) })
 
 // statusOf gives a thread's process, and the most address space that this has had, in bytes.
 func statusOf(thread int) (process int, peak int64) {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread)) // It may have been killed.
-	for _, line := range statusLine.FindAllSubmatch(status, -1) {
+	for _, line := range statusLine().FindAllSubmatch(status, -1) {
 		number, _ := strconv.ParseInt(string(line[2]), 10, 64) // It has only digits.
 		if string(line[1]) == "Tgid" {
 			process = int(number)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/profiles/review"
@@ -56,9 +57,11 @@ func (d *draft) placeOf(path string) string {
 }
 
 // shared matches the directories in which each package has a file or a directory of its own.
-var shared = regexp.MustCompile(`^(/usr|/usr/local|\$PREFIX)?/(share|libexec|s?bin|include|lib(64)?(/[^/]+-linux-gnu)?)$`)
+var shared = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(/usr|/usr/local|\$PREFIX)?/(share|libexec|s?bin|include|lib(64)?(/[^/]+-linux-gnu)?)$`)
+})
 
-func (d *draft) isShared(path string) bool { return shared.MatchString(string(d.portable(path))) }
+func (d *draft) isShared(path string) bool { return shared().MatchString(string(d.portable(path))) }
 
 // A need is a path to grant, and the reason.
 type need struct{ path, why string }
@@ -70,7 +73,7 @@ const (
 	whyDevice    = "Devices that hold nothing"
 )
 
-var isLibrary = regexp.MustCompile(`\.so(\.[0-9]+)*$`)
+var isLibrary = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.so(\.[0-9]+)*$`) })
 
 func (d *draft) grantPaths(now *profiles.Profile, seen *record) error {
 	resolved, err := now.Resolve(d.Program)
@@ -136,7 +139,7 @@ func (d *draft) needsOf(path string) (needs []need) {
 	switch place := d.placeOf(path); {
 	case slices.Contains(profiles.Devices, path):
 		return []need{{path, whyDevice}}
-	case !isLibrary.MatchString(path):
+	case !isLibrary().MatchString(path):
 		return []need{{place, whyData}}
 	case place == path:
 		return []need{{path, whyLibraries}}
