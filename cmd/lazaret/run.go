@@ -87,9 +87,11 @@ func (c *runCommand) run(ctx context.Context, ended *ending) error {
 			return err
 		}
 		ended.fillIn(result)
-		ended.Denied, err = explainer.Denials()
+		if ended.Denied, err = explainer.Denials(); err != nil {
+			return fmt.Errorf("--explain: %w", err)
+		}
 		c.tell(words[0], result, profile, ended.Denied)
-		return err
+		return nil
 	})
 }
 
