@@ -31,6 +31,9 @@ PDF_PACKAGES := qpdf poppler-utils poppler-data
 TEST_PACKAGES := $(BUILD_PACKAGES) $(PDF_PACKAGES) clamav-daemon clamav-freshclam postgresql dpkg-dev bubblewrap util-linux curl jq openssl \
 	chromium python3 strace
 
+# The tools that examples/profiles confines, besides Poppler.
+CONVERTER_PACKAGES := imagemagick ffmpeg tesseract-ocr ghostscript libimage-exiftool-perl unzip
+
 # The images are made of Debian 13, whatever this machine runs.
 IMAGE_SUITE := trixie
 IMAGE_PACKAGES := base-files ca-certificates libc6-dev libseccomp-dev $(PDF_PACKAGES) fontconfig fonts-urw-base35 fonts-dejavu-core \
@@ -127,6 +130,7 @@ test-tools: $(TEST_UNPACKED)
 
 # With these, no other target has anything to install with apt-get, and so several can run at once.
 all-packages: test-tools
+	@scripts/need $(CONVERTER_PACKAGES)
 	@scripts/need shellcheck unzip git fontconfig qemu-system-x86 qemu-system-arm cpio iproute2 nftables firefox-esr webkit2gtk-driver xvfb \
 		$(foreach each,$(filter-out $(NATIVE),$(ARCHITECTURES)),$(CROSS_COMPILER_$(each)))
 
@@ -167,6 +171,7 @@ lint: $(LINT)
 bench: $(RUNSC) $(RELEASED)
 	@scripts/need $(TEST_PACKAGES) time
 	scripts/gotest tests -run '^$$' -bench Launch -benchtime 2000x .
+	scripts/gotest tests -run '^$$' -bench RunCommand -benchtime 500x .
 	scripts/gotest tests -run '^$$' -bench Service -benchtime 200x .
 	$(TEST_ENV) scripts/gotest tests -run '^$$' -bench Pictures -benchtime 31x .
 	$(TEST_ENV) scripts/gotest tests -timeout 1h -run '^$$' -bench 'Check(Each|All|Growth|Released)|API(Uploads|Small)' -benchtime 5x .
