@@ -25,6 +25,7 @@ linters:
       exclude-functions:
         # Files that were written to have their Close checked by hand.
         - (*os.File).Close
+        - (*os.Root).Close
         - (*debug/elf.File).Close
         - (io.Closer).Close
         - (net.Conn).Close

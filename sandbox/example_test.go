@@ -30,7 +30,7 @@ func Example() {
 
 	input, err := box.NewInput("upload.txt", strings.NewReader("one\ntwo\n"))
 	check(err)
-	defer input.Close()
+	defer func() { check(input.Close()) }()
 	var printed []byte
 	result, err := head.Run(context.Background(), sandbox.Command{
 		Args:   []string{"-n1", "upload.txt"},

@@ -46,7 +46,7 @@ var converters = []struct {
 	{"pipeline", false, conversion{"fonts.ps", "sh -c 'sort fonts.ps | uniq -c >out'"}, []conversion{{"fonts.pdf", "sh -c 'sort fonts.pdf | uniq -c >out'"}}},
 }
 
-// shellIn runs a line with Debian's programs, and with no settings of the user's. The files of a test are its arguments.
+// shellIn runs a line with Debian's programs, and with no settings of the user's.
 func shellIn(t *testing.T, dir, line string, args ...string) *exec.Cmd {
 	t.Helper()
 	shell := command(t, append([]string{"sh", "-ec", line, "sh"}, args...)...)
@@ -55,13 +55,11 @@ func shellIn(t *testing.T, dir, line string, args ...string) *exec.Cmd {
 	return shell
 }
 
-func mustSucceed(t *testing.T, shell *exec.Cmd) string {
+func mustSucceed(t *testing.T, shell *exec.Cmd) {
 	t.Helper()
-	got := run(t, shell)
-	if got.code != 0 {
+	if got := run(t, shell); got.code != 0 {
 		t.Fatalf("%s: %+v", shell, got)
 	}
-	return got.stdout
 }
 
 func zipOf(t *testing.T, names ...string) []byte {

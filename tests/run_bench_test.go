@@ -121,8 +121,8 @@ func compareRunners(b *testing.B, profile, program, input string) {
 			if err := job.Run(); err != nil {
 				b.Fatal(way.name, ": ", err)
 			}
-			ways[i].wall = append(way.wall, time.Since(started))
-			ways[i].cpu = append(way.cpu, job.ProcessState.UserTime()+job.ProcessState.SystemTime())
+			ways[i].wall = append(ways[i].wall, time.Since(started))
+			ways[i].cpu = append(ways[i].cpu, job.ProcessState.UserTime()+job.ProcessState.SystemTime())
 			results[read(b, way.output+"/out")] = true
 			testkit.Must(b, os.Remove(way.output+"/out"))
 			filter.Close()

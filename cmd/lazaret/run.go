@@ -79,11 +79,12 @@ func (c *runCommand) run(ctx context.Context, ended *ending) error {
 			return err
 		}
 		result, err := program.Run(ctx, command)
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		} else if errors.Is(err, fs.ErrExist) {
+		case errors.Is(err, fs.ErrExist):
 			return &sandbox.HostError{Err: err, Hint: "nothing is overwritten, and nothing is added to a directory that exists: give --output an empty directory"}
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		ended.fillIn(result)

@@ -15,8 +15,10 @@ var answers = []struct {
 	errno profiles.Errno
 	why   string
 }{
-	{"chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat", profiles.Success,
-		"It sets the modes, owners or times of its files. None of those would come out, so it is only told that it has"},
+	{
+		"chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat", profiles.Success,
+		"It sets the modes, owners or times of its files. None of those would come out, so it is only told that it has",
+	},
 	{"flock", profiles.Success, "It locks a file. No other run can change one of its files, so it is only told that it has"},
 	{"socket socketpair", "EACCES", "It has no network. libc tries a socket when it looks up a user or a host"},
 	{"setxattr lsetxattr fsetxattr", "EPERM", "It cannot give a file an attribute"},

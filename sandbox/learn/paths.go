@@ -35,8 +35,8 @@ func (d *draft) faultOf(path string) string {
 // mayExecute notes why not, if it gives false.
 func (d *draft) mayExecute(path string) bool {
 	fault := d.faultOf(path)
-	if real, err := filepath.EvalSymlinks(path); err == nil && fault == "" {
-		if _, err := profiles.CodeGrants(real); err != nil {
+	if actual, err := filepath.EvalSymlinks(path); err == nil && fault == "" {
+		if _, err := profiles.CodeGrants(actual); err != nil {
 			fault = "cannot be granted: " + err.Error()
 		}
 	}
@@ -105,7 +105,7 @@ func (d *draft) grantPaths(now *profiles.Profile, seen *record) error {
 		}
 	}
 	for i := 0; i < len(needs); i++ {
-		if path := needs[i].path; !isWithin(path, granted) && d.faultOf(path) == "" && !(d.isShared(path) && needs[i].why != whyData) {
+		if path := needs[i].path; !isWithin(path, granted) && d.faultOf(path) == "" && (!d.isShared(path) || needs[i].why == whyData) {
 			granted[path], needs = true, append(needs, d.linkedFrom(path)...)
 			d.addPath(needs[i])
 		}
@@ -163,12 +163,12 @@ const mostEntries = 20_000
 
 // linkedFrom gives the places that the links in a directory lead to, since a link leads only to what is listed too.
 func (d *draft) linkedFrom(root string) (needs []need) {
-	real, err := filepath.EvalSymlinks(root)
-	if err != nil || !isDirectory(real) {
+	actual, err := filepath.EvalSymlinks(root)
+	if err != nil || !isDirectory(actual) {
 		return nil
 	}
 	entries := 0
-	_ = filepath.WalkDir(real, func(path string, entry fs.DirEntry, err error) error { // What cannot be read has no links to follow.
+	_ = filepath.WalkDir(actual, func(path string, entry fs.DirEntry, err error) error { // What cannot be read has no links to follow.
 		if entries++; entries > mostEntries {
 			return fs.SkipAll
 		}
@@ -178,7 +178,7 @@ func (d *draft) linkedFrom(root string) (needs []need) {
 				if !filepath.IsAbs(target) {
 					target = filepath.Join(filepath.Dir(path), target)
 				}
-				if _, missing := os.Stat(target); missing == nil && !strings.HasPrefix(target, real+"/") && !strings.Contains(target, "/share/doc/") {
+				if _, missing := os.Stat(target); missing == nil && !strings.HasPrefix(target, actual+"/") && !strings.Contains(target, "/share/doc/") {
 					needs = append(needs, need{d.placeOfLinked(target), whyLinked})
 				}
 				path = target
