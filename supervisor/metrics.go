@@ -46,7 +46,12 @@ func (s *Supervisor) Handler() http.Handler {
 	registry.MustRegister(started, s.metrics.jobs, s.metrics.failedCalls, s.metrics.duration,
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "lazaret_checker_has_session", Help: "1 while it holds a session's token."},
-			func() float64 { return map[bool]float64{true: 1}[s.session.Load() != nil] }))
+			func() float64 {
+				if s.session.Load() == nil {
+					return 0
+				}
+				return 1
+			}))
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})

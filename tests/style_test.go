@@ -19,7 +19,7 @@ func TestNoMapIsKeyedByBool(t *testing.T) {
 			return err
 		case entry.IsDir() && path != "." && (path == "dist" || strings.HasPrefix(entry.Name(), ".")):
 			return fs.SkipDir
-		case !strings.HasSuffix(path, ".go") || path == "supervisor/metrics.go":
+		case !strings.HasSuffix(path, ".go"):
 			return nil
 		}
 		files++

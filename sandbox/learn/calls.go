@@ -7,6 +7,7 @@ import (
 
 	"github.com/lazaret-sandbox/lazaret/profiles"
 	"github.com/lazaret-sandbox/lazaret/profiles/review"
+	"golang.org/x/sys/unix"
 )
 
 // answers are for the calls beyond the ceiling that a program can usually do without. Any other gets ENOSYS.
@@ -15,13 +16,25 @@ var answers = []struct {
 	errno profiles.Errno
 	why   string
 }{
-	{"chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat", profiles.Success,
-		"It sets the modes, owners or times of its files. None of those would come out, so it is only told that it has"},
+	{
+		"chmod fchmod fchmodat chown fchown lchown fchownat utime utimes futimesat utimensat", profiles.Success,
+		"It sets the modes, owners or times of its files. None of those would come out, so it is only told that it has",
+	},
 	{"flock", profiles.Success, "It locks a file. No other run can change one of its files, so it is only told that it has"},
+	{"setuid setgid setresuid setresgid setreuid setregid", profiles.Success, "It gives up privileges that it never has, so it is only told that it has"},
 	{"socket socketpair", "EACCES", "It has no network. libc tries a socket when it looks up a user or a host"},
 	{"setxattr lsetxattr fsetxattr", "EPERM", "It cannot give a file an attribute"},
-	{"kill tkill", "EPERM", "It cannot signal a process"},
 	{"setrlimit setpriority sched_setaffinity sched_setscheduler set_mempolicy mbind", "EPERM", "It cannot change how the kernel treats it"},
+}
+
+// locking answers F_SETLK and F_SETLKW. A real lock on a file that other runs read would be a channel between them.
+var locking = []profiles.SyscallRule{lockingBy(unix.F_SETLK), lockingBy(unix.F_SETLKW)}
+
+func lockingBy(command uint64) profiles.SyscallRule {
+	return profiles.SyscallRule{
+		Names: []profiles.Syscall{"fcntl"}, When: []profiles.Condition{profiles.ArgumentIs(1, command)}, Errno: profiles.Success,
+		Reason: profiles.Reason{Why: "It locks part of a file. No other run can change one of its files, so it is only told that it has"},
+	}
 }
 
 func names(list string) (found []profiles.Syscall) {
@@ -43,8 +56,8 @@ func answerFor(made call) profiles.SyscallRule {
 
 func (d *draft) grantCalls(now *profiles.Profile, seen *record) error {
 	needed := seen.calls
-	if now.Scratch.Writable { // Another input can have a directory, or need a temporary file.
-		needed = append(slices.Clone(needed), call{name: "mkdirat"})
+	if now.Scratch.Writable {
+		needed = slices.Concat(needed, temporaryFileCalls)
 	}
 	for _, made := range needed {
 		fate := review.Decide(now, made.name, made.args)
@@ -52,15 +65,20 @@ func (d *draft) grantCalls(now *profiles.Profile, seen *record) error {
 			return rule.Errno != "" && review.Matches(rule, made.name, made.args)
 		})
 		safe := slices.IndexFunc(d.ceiling.Rules(), func(rule profiles.SyscallRule) bool { return review.Matches(rule, made.name, made.args) })
-		_, hasKinds := distinctArguments[made.name]
+		lock := slices.IndexFunc(locking, func(rule profiles.SyscallRule) bool { return review.Matches(rule, made.name, made.args) })
 		switch {
 		case fate == review.Allows || isAnswered:
 			continue
 		case safe >= 0:
 			d.addRule(now, d.ceiling.Rules()[safe])
+		case lock >= 0:
+			d.addRule(now, locking[lock])
 		case fate == review.Answers:
+			if !seen.succeeded() { // The base profile declines it, which may be why the sample fails.
+				d.refuseCall(made)
+			}
 			continue
-		case hasKinds: // Other kinds of this call are allowed, and a declined call gives way to their rules.
+		case answerFor(made).Errno == "ENOSYS": // A declined call gives way to any rule, such as one that a later sample needs.
 			d.own.Declined = append(d.own.Declined, profiles.DeclinedRule{Names: []profiles.Syscall{made.name}, Reason: profiles.Reason{
 				Why: "It also tries " + review.Describe(made.name, made.args) + ", which is not known to be safe, and does without it",
 			}})

@@ -138,7 +138,7 @@ func (d *draft) widest(helpers []string, answered []profiles.SyscallRule) (*prof
 	for _, helper := range helpers {
 		p.Processes.Execute = append(p.Processes.Execute, profiles.Path(helper))
 	}
-	p.Syscalls = slices.Concat(p.Syscalls, d.ceiling.Syscalls)
+	p.Syscalls = slices.Concat(p.Syscalls, d.ceiling.Syscalls, locking)
 	// A rule of the profile that is being extended counts too, unless the ceiling allows that call anyway.
 	allowed := review.Allowed(p, profiles.Native)
 	for _, rule := range slices.Concat(own.Syscalls, answered) {

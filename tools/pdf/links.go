@@ -5,12 +5,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 var (
 	// In "example.org:8080" the apparent scheme is a host: hostAndPort recognises that.
-	schemeSyntax = regexp.MustCompile(`^([a-z][a-z0-9+.-]*):`)
-	hostAndPort  = regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+):[0-9]+(/|$)`)
+	schemeSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([a-z][a-z0-9+.-]*):`) })
+	hostAndPort  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+):[0-9]+(/|$)`) })
 
 	// plainSchemes open a browser, a mail program or a phone, or only name a work.
 	// Any other may be bound to any program.
@@ -31,11 +32,11 @@ var (
 // reader's credentials. cut says that address is only the start of a longer one.
 func isUnsafeLink(address []byte, cut bool) bool {
 	link := normalise(address)
-	scheme := schemeSyntax.FindStringSubmatch(link)
+	scheme := schemeSyntax().FindStringSubmatch(link)
 	switch {
 	case scheme == nil:
 		return cut || namesHost(link)
-	case slices.Contains(plainSchemes, scheme[1]) || hostAndPort.MatchString(link):
+	case slices.Contains(plainSchemes, scheme[1]) || hostAndPort().MatchString(link):
 		return false
 	case scheme[1] != "file" && len(scheme[1]) > 1: // One letter is a drive.
 		return true
@@ -60,7 +61,7 @@ func isUnsafeLink(address []byte, cut bool) bool {
 // namesProgram reports whether a file's name has an extension that is not in [documentExtensions].
 func namesProgram(name []byte) bool {
 	file := normalise(name)
-	scheme, extension := schemeSyntax.FindStringSubmatch(file), path.Ext(file)
+	scheme, extension := schemeSyntax().FindStringSubmatch(file), path.Ext(file)
 	return (scheme == nil || len(scheme[1]) == 1) && extension != "" && !slices.Contains(documentExtensions, extension)
 }
 
