@@ -36,14 +36,15 @@ var brokeredCalls = map[profiles.Syscall]struct {
 // memory; handle signals, wait or exit; and ask about the process or the machine.
 const callsPastTheBroker = `
 	read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close close_range dup dup2 dup3 fsync fdatasync
-	ftruncate fallocate fadvise64 readahead sendfile copy_file_range getdents64 fstat fstatfs fchdir fcntl ioctl pipe pipe2 eventfd2
+	ftruncate fallocate fadvise64 readahead sendfile copy_file_range getdents64 fstat fstatfs fchdir fcntl ioctl pipe pipe2 eventfd eventfd2
 
 	stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat getxattr lgetxattr fgetxattr getcwd umask
 
 	brk mmap mremap munmap mprotect msync madvise mincore mlock mlock2 munlock membarrier get_mempolicy arch_prctl rseq
 
 	rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend sigaltstack restart_syscall tgkill alarm setitimer getitimer pause futex set_tid_address
-	timerfd_create timerfd_settime timerfd_gettime rt_sigtimedwait rt_sigpending set_robust_list poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
+	timerfd_create timerfd_settime timerfd_gettime timer_create timer_settime timer_gettime timer_delete
+	rt_sigtimedwait rt_sigpending set_robust_list poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait nanosleep clock_nanosleep sched_yield
 	exit exit_group
 
 	getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getresuid getresgid getgroups capget getrlimit prlimit64

@@ -115,7 +115,7 @@ func (d *draft) grantPaths(now *profiles.Profile, seen *record) error {
 
 // refuseWrite names only a write that was meant to succeed: HOME does not exist, on purpose.
 func (d *draft) refuseWrite(path string) {
-	if !strings.HasPrefix(path, "/nonexistent") {
+	if !strings.HasPrefix(path, "/nonexistent") && !strings.HasSuffix(path, "/comm") { // There a thread only names itself.
 		d.refused["writing "+path+", which is outside its working directory"] = true
 	}
 }
