@@ -104,7 +104,7 @@ policy: lazaret
 
 dist: build
 	@scripts/need dpkg-dev
-	scripts/dist "$(DIST)"
+	scripts/dist bin "$(DIST)" $(NATIVE) ""
 
 # Most samples are there to be refused, which is exit code 1.
 run: lazaret
