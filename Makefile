@@ -162,7 +162,7 @@ lint: $(LINT)
 	for file in $$(find . -name '*.c'); do \
 		gcc -O1 -Wall -Wextra -Wno-unused-parameter -Werror -c -o /dev/null $$file || exit; \
 	done
-	shellcheck .ci/run scripts/* internal/stack/test-signatures
+	shellcheck .ci/run scripts/* internal/stack/test-signatures images/machine/start-clamd images/machine/debian/*
 
 bench: $(RUNSC) $(RELEASED)
 	@scripts/need $(TEST_PACKAGES) time
@@ -174,6 +174,17 @@ bench: $(RUNSC) $(RELEASED)
 	$(TEST_ENV) scripts/gotest tests -timeout 1h -run '^$$' -bench Disarm -benchtime 3x .
 	$(TEST_ENV) scripts/gotest tests -run '^$$' -bench GVisorReady -benchtime 9x .
 	scripts/gotest api -run '^$$' -bench . -benchtime 500x ./internal/service
+
+# Under emulation, this is too long for CI.
+.PHONY: test-machine
+test-machine: test-tools
+	@scripts/need qemu-system-x86 e2fsprogs
+	$(TEST_ENV) scripts/gotest tests -count=1 -timeout 1h -tags deep -run '^TestMachine' -v .
+
+COMPOSE := $(TOOLS)/docker-compose-5
+TEST_ENV += COMPOSE="$(COMPOSE)"
+deep-tools: $(COMPOSE)
+$(COMPOSE): PACKAGES := docker-compose=5
 
 clean:
 	rm -rf bin dist
@@ -203,7 +214,7 @@ $(CONDA_SYFT): PACKAGES := syft=1.44
 $(VIEWERS): PACKAGES := pypdfium2=5 pymupdf=1.27 nodejs=22
 $(VIEWERS)/node_modules: | $(VIEWERS)
 	PATH="$(VIEWERS)/bin:$$PATH" npm install --silent --ignore-scripts --omit=optional --prefix $(VIEWERS) pdfjs-dist@5 || { rm -rf $@; exit 1; }
-$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(CONDA_SYFT):
+$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(CONDA_SYFT) $(COMPOSE):
 	@command -v micromamba >/dev/null || { echo "error: micromamba is not on PATH, and is needed to install $(PACKAGES)" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
 

@@ -63,6 +63,7 @@ func TestDeepTheDebChecksAPDFWithOnlyItsDependencies(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("MAKEFLAGS", "")
 	packed := strings.Fields(testkit.Output(t, "make", "-s", "-C", "..", "dist", "DIST="+dir))
+	deb, service := packed[len(packed)-2], packed[len(packed)-1]
 	got := testkit.Output(t, "unshare", "--mount", "sh", "-ec", `
 		../scripts/debs "$0/debs" "$1" dpkg
 		cd "$0"
@@ -74,8 +75,40 @@ func TestDeepTheDebChecksAPDFWithOnlyItsDependencies(t *testing.T) {
 		mount --bind /dev/null root/dev/null
 		dpkg --root=root --log=/dev/null --force-depends --install "$1" >&2
 		install -m 644 "$OLDPWD/../samples/report.pdf" root
-		chroot --userspec=65534:65534 root lazaret check /report.pdf`, dir, packed[len(packed)-1])
+		chroot --userspec=65534:65534 root lazaret check /report.pdf`, dir, deb)
 	if !strings.HasPrefix(got, "passed") {
 		t.Error(got)
+	}
+	for _, file := range []string{
+		"man/man1/lazaret.1.gz", "bash-completion/completions/lazaret", "zsh/vendor-completions/_lazaret", "fish/vendor_completions.d/lazaret.fish",
+	} {
+		if !strings.Contains(testkit.Output(t, "zcat", "--force", dir+"/root/usr/share/"+file), "selftest") {
+			t.Errorf("%s lacks a command", file)
+		}
+	}
+	t.Run("the service's units are valid and hardened", func(t *testing.T) { expectHardenedUnits(t, dir, service) })
+}
+
+// expectHardenedUnits adds systemd and the service's package to dir/root, and starts neither.
+func expectHardenedUnits(t *testing.T, dir, service string) {
+	testkit.Output(t, "sh", "-ec", `
+		../scripts/debs "$0/debs" systemd
+		for deb in "$0"/debs/*.deb "$1"; do dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$0/root"; done
+		printf '[Service]\nExecStart=/usr/bin/lazaret\nProtectHom=yes\n' >"$0/root/usr/lib/systemd/system/control.service"
+		mkdir -p "$0/root/tmp"`, dir, service)
+	analyze := func(args ...string) outcome {
+		return run(t, command(t, slices.Concat([]string{
+			testkit.NeedProgram(t, "bwrap"), "--bind", dir + "/root", "/", "--proc", "/proc", "--dev", "/dev", "--unsetenv", "TMPDIR", "systemd-analyze",
+		}, args)...))
+	}
+	for _, unit := range append([]string{"control"}, machineUnits...) {
+		file, wantGood := "/usr/lib/systemd/system/"+unit+".service", unit != "control"
+		// A misspelt setting is only a warning.
+		if got := analyze("verify", "--man=no", file); (got.code == 0 && !strings.Contains(got.stderr, unit)) != wantGood {
+			t.Errorf("%s: %+v", unit, got)
+		}
+		if got := analyze("security", "--offline=true", "--threshold=20", file); (got.code == 0) != wantGood {
+			t.Errorf("%s: %+v", unit, got)
+		}
 	}
 }

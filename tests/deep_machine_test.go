@@ -1,0 +1,175 @@
+//go:build deep
+
+package tests
+
+import (
+	"bytes"
+	"compress/zlib"
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lazaret-sandbox/lazaret/internal/testkit"
+	"github.com/lazaret-sandbox/lazaret/internal/testpdf"
+)
+
+var machineUnits = []string{"lazaret-api", "lazaret-checker", "lazaret-clamd"}
+
+// machineTools is read by the scripts in the guest. Its patience is for emulation on a busy host.
+const machineTools = `
+eventually() { for try in $(seq 120); do eval "$1" && return; sleep 2; done; echo "never: $1"; return 1; }
+call() { path=$1; shift; curl -sS --fail-with-body "http://127.0.0.1:8080/v1/$path" "$@"; }
+as() { token=$(. /etc/lazaret/secrets/api.env && eval echo "\$LAZARET_$1_TOKEN"); shift; call "$@" -H "Authorization: Bearer $token"; }
+show() { systemctl show --value -p "$2" "$1"; }
+metric() { curl -s "http://127.0.0.1:$1/metrics" | grep -qx "lazaret_$2"; }
+ready() { eventually 'metric 8083 "checker_has_session 1" && metric 8082 "scanner_ready 1"'; }
+propose() { as SUBMIT "proposals?subject=test&proposer=$2" -H "Idempotency-Key: $2" -F "file=@$1" | jq -er .id; }
+verdict() { eventually "as SUBMIT 'proposals/$1?wait=15s' | jq -er 'select(.state != \"checking\") | .state + \" \" + .code'"; }
+expect() { read -r got; echo "$got"; [ "${got%% *}" = "$1" ]; }
+served() { call "accepted/$(cat "/published-$1")" | cmp - /good.pdf; }
+publish() {
+	id=$(propose /good.pdf "$1")
+	verdict "$id" | expect checked
+	echo "$id" >"/published-$1"
+	if served "$1"; then echo "it was served before its approval"; return 1; fi
+	as REVIEW "proposals/$id/decision" --json "{\"decision\": \"approve\", \"sha256\": \"$(sha256sum </good.pdf | cut -c1-64)\"}"
+	served "$1"
+}
+`
+
+// machineRoot installs what the packages depend on, since that would take long under emulation. The packages are left in /1.0.0 and /1.0.1.
+func machineRoot(t *testing.T) string {
+	t.Helper()
+	programs, packed, root := t.TempDir(), t.TempDir(), t.TempDir()+"/root"
+	testkit.Output(t, "sh", "-ec", `cp "$0/lazaret" "$0/lazaret-api" "$0/lazaret-clamd" "$1"; cp ../LICENSE "$1/LICENSES"
+		for version in 1.0.0 1.0.1; do ../scripts/dist "$1" "$2/$version" amd64 $version; done; rm "$2"/*/*.tar.gz`, filepath.Dir(lazaret), programs, packed)
+	packages := []string{"linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "apparmor", "apt", "curl", "jq"}
+	depends := testkit.Output(t, "sh", "-ec", `for deb in "$0"/1.0.0/*.deb; do dpkg-deb --field "$deb" Depends; done`, packed)
+	packages = append(packages, strings.Fields(regexp.MustCompile(`\(.*?\)|,|lazaret`).ReplaceAllString(depends, ""))...)
+	testkit.Output(t, slices.Concat([]string{"../scripts/debian-root", os.Getenv("SUITE"), root}, packages)...)
+
+	// Debian's own clamd runs too, on its usual port. Its updates are masked, since the guest has no network.
+	testkit.Output(t, "sh", "-ec", `
+		mv "$1"/* "$0"
+		umask 022
+		../internal/stack/test-signatures "$0/var/lib/clamav"
+		cd "$0"
+		printf 'TCPAddr 127.0.0.1\nTCPSocket 3310\n' >>etc/clamav/clamd.conf
+		printf '[Service]\nExecStart=/usr/sbin/clamd --foreground=true\n' >etc/systemd/system/clamav-daemon.service
+		for unit in clamav-freshclam clamav-freshclam-once; do ln -s /dev/null etc/systemd/system/$unit.service; done`, root, packed)
+
+	var hungry bytes.Buffer // It saves the graphics state until the renderer has no memory or time left.
+	packer := zlib.NewWriter(&hungry)
+	_, err := packer.Write(bytes.Repeat([]byte("q "), 3_000_000))
+	testkit.Must(t, errors.Join(err, packer.Close()))
+	for name, content := range map[string][]byte{
+		"tools":      []byte(machineTools),
+		"good.pdf":   testpdf.PDF{}.Bytes(),
+		"hungry.pdf": testpdf.PDF{Content: testpdf.Stream("/Filter/FlateDecode", hungry.String())}.Bytes(),
+	} {
+		testkit.Must(t, os.WriteFile(filepath.Join(root, name), content, 0o600))
+	}
+	return root
+}
+
+func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
+	testkit.NeedRoot(t)
+	if runtime.GOARCH != "amd64" || os.Getenv("SUITE") == "" {
+		testkit.Unavailable(t, "it needs an amd64 host, and SUITE, which make sets")
+	}
+	g := startGuest(t, machineRoot(t))
+	step := func(name, script string) bool {
+		return t.Run(name, func(t *testing.T) { t.Log(g.run(t, ". /tools; units='"+strings.Join(machineUnits, " ")+"'\n"+script)) })
+	}
+
+	installed := step("an upload is checked, approved and served after apt install", `
+		grep -x '/usr/sbin/clamd (enforce)' /sys/kernel/security/apparmor/profiles
+		systemctl start clamav-daemon
+		show clamav-daemon MainPID >/run/debians
+		mkdir /etc/lazaret
+		echo LAZARET_TEST_SIGNATURES=true >/etc/lazaret/clamd.env
+		apt-get -qq install /1.0.0/*.deb
+		ready
+		publish first
+		journalctl -o cat -u lazaret-checker | grep 'the self-test passed.*landlock'
+		sha256sum /etc/lazaret/*.env /etc/lazaret/secrets/* >/kept`)
+	if !installed {
+		return
+	}
+	step("each unit scores 2.0 or better", `
+		for unit in $units; do systemd-analyze security --threshold=20 $unit >/run/score; tail -n 1 /run/score; done`)
+	step("each unit has its own user and only its own secrets", `
+		variables() { tr '\0' '\n' <"/proc/$(show "$1" MainPID)/environ"; }
+		variables lazaret-api | grep -q ^LAZARET_REVIEW_TOKEN=
+		if variables lazaret-checker | grep TOKEN || variables lazaret-clamd | grep -E 'TOKEN|SECRET'; then exit 1; fi
+		reads() { setpriv --reuid "$1" --regid "$1" --clear-groups head -c 1 "$2" >/dev/null 2>&1; }
+		for unit in $units; do
+			grep -q "^Uid:.$(id -u $unit)\b" "/proc/$(show $unit MainPID)/status"
+			for file in /etc/lazaret/secrets/api.env /etc/lazaret/secrets/checker.env; do
+				reads root $file
+				if reads $unit $file; then exit 1; fi
+			done
+		done
+		database=/var/lib/lazaret-api/lazaret.db
+		reads lazaret-api $database
+		if reads lazaret-checker $database || reads lazaret-clamd $database; then exit 1; fi`)
+	step("all listen on loopback, and the checker cannot reach its clamd", `
+		awk '$4 == "0A" { print; all++; if ($2 !~ /^......7F:/) open++ } END { exit open || all < 6 }' /proc/net/tcp /proc/net/tcp6
+		ping='echo nPING | curl -sm 10 telnet://127.0.0.2:3311 | grep PONG'
+		join='echo $$ >/sys/fs/cgroup/system.slice/lazaret-checker.service/cgroup.procs'
+		sh -ec "$ping"
+		sh -ec "$join; curl -sf http://127.0.0.1:8082/healthz"
+		if sh -ec "$join; $ping"; then exit 1; fi
+		grep ' /dev/shm tmpfs .*size=49152k' "/proc/$(show lazaret-checker MainPID)/mounts"`)
+	step("clamd comes back after a shutdown, and Debian's is left alone", `
+		echo nSHUTDOWN | curl -sm 10 telnet://127.0.0.2:3311 || true
+		eventually '[ "$(show lazaret-clamd NRestarts)" = 1 ] && curl -sf http://127.0.0.1:8084/readyz'
+		show clamav-daemon MainPID | cmp - /run/debians
+		systemctl is-active clamav-daemon`)
+	// Each file has two attempts. RestartUSecNext is the delay that systemd would choose for one more restart.
+	step("abnormal jobs restart the checker with no growing delay", `
+		for sender in 1 2 3; do
+			{ cat /hungry.pdf; printf "%${sender}s"; } >/run/hungry.pdf
+			verdict "$(propose /run/hungry.pdf hungry-$sender)" | expect failed
+		done
+		eventually '[ "$(show lazaret-checker NRestarts)" -ge 6 ]'
+		journalctl -o short-monotonic -u lazaret-checker _PID=1 | grep -E 'Deactivated|Scheduled restart'
+		systemctl show lazaret-checker -p RestartUSecNext -p StartLimitIntervalUSec | sort | xargs | grep -x 'RestartUSecNext=1s StartLimitIntervalUSec=0'
+		ready
+		publish second`)
+	g.reboot(t)
+	step("the data survives a reboot", `
+		ready
+		served first`)
+	step("the data, settings and secrets survive an upgrade", `
+		for unit in $units; do show $unit InvocationID; done >/run/before
+		apt-get -qq install /1.0.1/*.deb
+		if for unit in $units; do show $unit InvocationID; done | grep -Ff /run/before; then exit 1; fi
+		sha256sum -c /kept
+		ready
+		served first
+		publish third`)
+	// The API's metrics listener stands in for a mirror that has nothing.
+	step("without the setting, clamd takes only real signatures", `
+		echo LAZARET_MIRROR=http://127.0.0.1:8082 >/etc/lazaret/clamd.env
+		systemctl restart lazaret-clamd
+		eventually 'journalctl -o cat -u lazaret-clamd | grep "the next one starts in a minute"'
+		journalctl -o cat -u lazaret-clamd | grep 'file not found: http://127.0.0.1:8082/daily.cvd'
+		test -s /var/lib/lazaret-clamd/official/freshclam.dat
+		test ! -e /var/lib/clamav/official
+		if curl -sf http://127.0.0.1:8084/readyz; then exit 1; fi`)
+	step("a purge keeps the published files, and says so", `
+		apt-get -qq purge lazaret-service | grep '/var/lib/lazaret-api is kept'
+		if systemctl is-active $units; then exit 1; fi
+		test ! -e /etc/lazaret
+		mkdir /etc/lazaret
+		echo LAZARET_TEST_SIGNATURES=true >/etc/lazaret/clamd.env
+		apt-get -qq install /1.0.1/lazaret-service_*.deb
+		eventually 'served first'
+		if grep secrets/api /kept | sha256sum -c; then exit 1; fi`)
+}
