@@ -94,11 +94,11 @@ func expectHardenedUnits(t *testing.T, dir, service string) {
 	testkit.Output(t, "sh", "-ec", `
 		../scripts/debs "$0/debs" systemd
 		for deb in "$0"/debs/*.deb "$1"; do dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$0/root"; done
-		printf '[Service]\nExecStart=/usr/bin/lazaret\nProtectHom=yes\n' >"$0/root/usr/lib/systemd/system/control.service"
-		mkdir -p "$0/root/tmp"`, dir, service)
+		printf '[Service]\nExecStart=/usr/bin/lazaret\nProtectHom=yes\n' >"$0/root/usr/lib/systemd/system/control.service"`, dir, service)
 	analyze := func(args ...string) outcome {
 		return run(t, command(t, slices.Concat([]string{
-			testkit.NeedProgram(t, "bwrap"), "--bind", dir + "/root", "/", "--proc", "/proc", "--dev", "/dev", "--unsetenv", "TMPDIR", "systemd-analyze",
+			testkit.NeedProgram(t, "bwrap"), "--bind", dir + "/root", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run", "--tmpfs", "/tmp",
+			"--unsetenv", "TMPDIR", "systemd-analyze",
 		}, args)...))
 	}
 	for _, unit := range append([]string{"control"}, machineUnits...) {

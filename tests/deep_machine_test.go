@@ -22,6 +22,7 @@ var machineUnits = []string{"lazaret-api", "lazaret-checker", "lazaret-clamd"}
 
 // machineTools is read by the scripts in the guest. Its patience is for emulation on a busy host.
 const machineTools = `
+export DEBIAN_FRONTEND=noninteractive
 eventually() { for try in $(seq 120); do eval "$1" && return; sleep 2; done; echo "never: $1"; return 1; }
 call() { path=$1; shift; curl -sS --fail-with-body "http://127.0.0.1:8080/v1/$path" "$@"; }
 as() { token=$(. /etc/lazaret/secrets/api.env && eval echo "\$LAZARET_$1_TOKEN"); shift; call "$@" -H "Authorization: Bearer $token"; }
@@ -154,6 +155,19 @@ func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
 		ready
 		served first
 		publish third`)
+	step("a backup can be made, and the checker enlarged, as the docs say", `
+		runuser -u lazaret-api -- lazaret-api backup --database /var/lib/lazaret-api/lazaret.db /var/lib/lazaret-api/backup.db
+		grep -q "$(cat /published-first)" /var/lib/lazaret-api/backup.db
+		systemctl edit --stdin lazaret-checker <<'END'
+`+blocks(t, "../docs/one-machine.md", "ini")[0]+`END
+		systemctl restart lazaret-checker
+		ready
+		grep ' /dev/shm tmpfs .*size=147456k' "/proc/$(show lazaret-checker MainPID)/mounts"`)
+	step("the unit also allows the broker, for kernels without Landlock", `
+		printf '[Service]\nExecStart=\nExecStart=/usr/bin/lazaret supervise --wall broker\n' | systemctl edit --stdin --drop-in broker lazaret-checker
+		systemctl restart lazaret-checker
+		eventually 'journalctl -o cat -u lazaret-checker | grep "the self-test passed.*broker"'
+		publish brokered`)
 	// The API's metrics listener stands in for a mirror that has nothing.
 	step("without the setting, clamd takes only real signatures", `
 		echo LAZARET_MIRROR=http://127.0.0.1:8082 >/etc/lazaret/clamd.env
