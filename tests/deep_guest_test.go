@@ -77,7 +77,8 @@ func (g *guest) line(t *testing.T) string {
 
 func (g *guest) awaitBoot(t *testing.T) {
 	t.Helper()
-	for !strings.HasSuffix(g.line(t), "booted") {
+	for line := ""; !strings.HasSuffix(line, "booted"); {
+		line = g.line(t)
 	}
 }
 
