@@ -99,6 +99,31 @@ image-test: images imagetest
 	$(SUDO) bin/lazaret-imagetest --runsc bin/runsc --api "$(DIST)/images/api.tar" --clamd "$(DIST)/images/clamd.tar" \
 		--junit "$(DIST)/image-test.xml" $(if $(CORPUS),--corpus "$(CORPUS)") "$(IMAGE)"
 
+# docs/releases.md describes these. Each checks VERSION, REGISTRY and KEY before it installs anything.
+.PHONY: release release-files test-release
+CONDA_COSIGN := $(TOOLS)/cosign-3.0
+COSIGN := $(CONDA_COSIGN)/bin/cosign
+
+release:
+	@scripts/release-check "$(VERSION)" "$(REGISTRY)" "$(KEY)"
+	@$(MAKE) -s "$(COSIGN)" "$(SYFT)"
+	@COSIGN="$(abspath $(COSIGN))" SYFT="$(abspath $(SYFT))" scripts/release "$(VERSION)" "$(REGISTRY)" "$(KEY)" "$(DIST)"
+
+release-files:
+	@scripts/release-check "$(VERSION)" "$(REGISTRY)"
+	@scripts/need $(BUILD_PACKAGES) dpkg-dev jq $(foreach each,$(filter-out $(NATIVE),amd64 arm64),$(CROSS_COMPILER_$(each)))
+	@$(if $(SOURCE),$(MAKE) -s "$(SYFT)")
+	$(if $(DEBS),,for each in amd64 arm64; do scripts/debs -s $(IMAGE_SUITE) -a $$each "$(IMAGE_DEBS)/$$each" $(IMAGE_PACKAGES) || exit; done)
+	@scripts/release-build "$(VERSION)" "$(REGISTRY)" "$(IMAGE_DEBS)" "$(DIST)/unsigned" $(if $(SOURCE),"$(SYFT)" $(if $(CROSS_SYFT),"$(CROSS_SYFT)"))
+
+# The test has no network but its own loopback, so all that it needs is fetched first.
+test-release: $(UNPACKED)/docker-registry $(COSIGN) $(KUBERNETES) $(SYFT)
+	@scripts/need $(BUILD_PACKAGES) $(PDF_PACKAGES) dpkg-dev jq git iproute2 $(foreach each,$(filter-out $(NATIVE),amd64 arm64),$(CROSS_COMPILER_$(each)))
+	$(if $(DEBS),,for each in amd64 arm64; do scripts/debs -s $(IMAGE_SUITE) -a $$each "$(IMAGE_DEBS)/$$each" $(IMAGE_PACKAGES) || exit; done)
+	for module in . api tests; do go -C $$module mod download || exit; done
+	$(TEST_ENV) TOOLS="$(TOOLS)" COSIGN="$(abspath $(COSIGN))" DEBS="$(abspath $(IMAGE_DEBS))" unshare --map-root-user --net \
+		sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && scripts/gotest tests -count=1 -timeout 1h -tags deep -run TestTheDocumentedRelease -v ./release'
+
 policy: lazaret
 	for name in $$(basename -s .toml profiles/*.toml); do bin/lazaret profile show --as-written $$name >docs/policy/$$name.txt || exit; done
 
@@ -200,10 +225,12 @@ $(SERVERS): PACKAGES := seaweedfs=4 gitea=1
 $(GECKODRIVER): PACKAGES := geckodriver=0.37
 $(CONDA_SYFT)/bin/syft: | $(CONDA_SYFT) ;
 $(CONDA_SYFT): PACKAGES := syft=1.44
+$(CONDA_COSIGN)/bin/cosign: | $(CONDA_COSIGN) ;
+$(CONDA_COSIGN): PACKAGES := cosign=3.0.4
 $(VIEWERS): PACKAGES := pypdfium2=5 pymupdf=1.27 nodejs=22
 $(VIEWERS)/node_modules: | $(VIEWERS)
 	PATH="$(VIEWERS)/bin:$$PATH" npm install --silent --ignore-scripts --omit=optional --prefix $(VIEWERS) pdfjs-dist@5 || { rm -rf $@; exit 1; }
-$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(CONDA_SYFT):
+$(CONDA_TOOLS) $(OLD_QPDF) $(VIEWERS) $(KUBERNETES) $(SERVERS) $(GECKODRIVER) $(CONDA_SYFT) $(CONDA_COSIGN):
 	@command -v micromamba >/dev/null || { echo "error: micromamba is not on PATH, and is needed to install $(PACKAGES)" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $@ --override-channels --channel conda-forge $(PACKAGES) || { rm -rf $@; exit 1; }
 

@@ -169,7 +169,13 @@ func complain(err error, hint string) {
 
 func note(text string) { fmt.Fprintln(os.Stderr, "note:", printable.Text(text)) }
 
+// release is the version that make release gives to the linker.
+var release string
+
 func version() string {
+	if release != "" {
+		return "lazaret " + release
+	}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		return "lazaret " + build.Main.Version
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,10 +31,13 @@ type hinted struct {
 	hint string
 }
 
+// release is the version that make release gives to the linker.
+var release string
+
 func main() {
 	version := "lazaret-api"
 	if build, ok := debug.ReadBuildInfo(); ok {
-		version += " " + build.Main.Version
+		version += " " + cmp.Or(release, build.Main.Version)
 	}
 	parser := kong.Must(&commandLine{}, kong.Name("lazaret-api"), kong.DefaultEnvars("LAZARET"), kong.Vars{"version": version},
 		kong.Description("Quarantines uploads, scans them, has them checked, and gives the verdict.\n\n"+
