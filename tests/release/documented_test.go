@@ -162,9 +162,12 @@ func (r release) expectProgramsRun(t *testing.T) {
 		t.Error(got)
 	}
 	for architecture, machine := range map[string]string{"amd64": "X86-64", "arm64": "AArch64"} {
-		headers := mustShell(t, t.TempDir(), `for file in "$1"/*-"$2".tar.gz; do tar -xf "$file"; done; readelf -h */bin/*`, r.files, architecture)
+		headers := mustShell(t, t.TempDir(), `for file in "$1"/*-"$2".tar.gz; do tar -xf "$file"; done; readelf -hV */bin/*`, r.files, architecture)
 		if strings.Count(headers, machine) != 5 {
 			t.Errorf("not five programs for %s: %s", architecture, headers)
+		}
+		if newer := regexp.MustCompile(`GLIBC_2\.(3[5-9]|[4-9]\d)`).FindString(headers); newer != "" || !strings.Contains(headers, "GLIBC_2.34") {
+			t.Errorf("the page promises glibc 2.34, and %s needs %q", architecture, newer)
 		}
 	}
 }
