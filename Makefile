@@ -121,8 +121,8 @@ test-release: $(UNPACKED)/docker-registry $(COSIGN) $(KUBERNETES) $(SYFT)
 	@scripts/need $(BUILD_PACKAGES) $(PDF_PACKAGES) dpkg-dev jq git iproute2 $(foreach each,$(filter-out $(NATIVE),amd64 arm64),$(CROSS_COMPILER_$(each)))
 	$(if $(DEBS),,for each in amd64 arm64; do scripts/debs -s $(IMAGE_SUITE) -a $$each "$(IMAGE_DEBS)/$$each" $(IMAGE_PACKAGES) || exit; done)
 	for module in . api tests; do go -C $$module mod download || exit; done
-	$(TEST_ENV) TOOLS="$(TOOLS)" COSIGN="$(abspath $(COSIGN))" DEBS="$(abspath $(IMAGE_DEBS))" unshare --map-root-user --net \
-		sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && scripts/gotest tests -count=1 -timeout 1h -tags deep -run TestTheDocumentedRelease -v ./release'
+	$(TEST_ENV) TOOLS="$(TOOLS)" COSIGN="$(abspath $(COSIGN))" DEBS="$(abspath $(IMAGE_DEBS))" unshare $(if $(SUDO),--map-current-user --keep-caps) --net \
+		sh -c 'PATH=$$PATH:/usr/sbin ip link set lo up && $(if $(SUDO),setpriv --inh-caps=-all) scripts/gotest tests -count=1 -timeout 1h -tags deep -run TestTheDocumentedRelease -v ./release'
 
 policy: lazaret
 	for name in $$(basename -s .toml profiles/*.toml); do bin/lazaret profile show --as-written $$name >docs/policy/$$name.txt || exit; done
