@@ -123,7 +123,7 @@ func (r release) expectFilesVerify(t *testing.T) {
 	holds := map[string]string{"lazaret-1.2.3.tgz": "pkg:oci/checker@", "debian-packages-1.2.3.tar": "/qpdf@"}
 	for _, architecture := range []string{"amd64", "arm64"} {
 		holds["lazaret_1.2.3_"+architecture+".deb"] = "libseccomp-golang@"
-		holds["lazaret-service_1.2.3_"+architecture+".deb"] = "modernc.org/sqlite@"
+		holds["lazaret-service_1.2.3_"+architecture+".deb"] = "pkg:deb/lazaret-service@1.2.3"
 		holds["lazaret-1.2.3-linux-"+architecture+".tar.gz"] = "modernc.org/sqlite@"
 		holds["lazaret-imagetest-1.2.3-linux-"+architecture+".tar.gz"] = "opencontainers/runc@"
 	}
@@ -197,7 +197,10 @@ func (r release) expectRefusals(t *testing.T) {
 func (r release) expectOnlyTheSignedVerifies(t *testing.T, repository string) {
 	dir := t.TempDir()
 	script := strings.Replace(r.commands(t, "Verifying an image"), "/checker:", "/"+repository+":", 1)
-	mustShell(t, dir, script)
+	// An attestation alone would satisfy cosign verify.
+	if output := mustShell(t, dir, script); !strings.Contains(output, "sigstore.dev/cosign/sign/v1") {
+		t.Error("it has no signature of its own:", output)
+	}
 	const predicates = `jq '.payload | @base64d | fromjson | .predicate' "$1"`
 	sboms, provenance := mustShell(t, dir, predicates, "sboms.jsonl"), mustShell(t, dir, predicates, "provenance.jsonl")
 	for _, want := range map[string][]string{
