@@ -96,7 +96,9 @@ func TestTheDocumentedReleaseVerifiesAndRebuilds(t *testing.T) {
 	r := release{page: read(t, "../../docs/releases.md"), registry: startRegistry(t) + "/lazaret", checkout: commitCopy(t, ".")}
 	r.files = r.checkout + "/dist/release-" + version
 	t.Log(mustShell(t, r.checkout, r.commands(t, "Making a release")))
-	t.Log(mustShell(t, r.files, "ls -l"))
+	if private := mustShell(t, r.files, "find . ! -perm -o=r"); private != "" {
+		t.Error("a web server could not read", private)
+	}
 
 	t.Run("files", r.expectFilesVerify)
 	t.Run("programs", r.expectProgramsRun)
@@ -120,8 +122,9 @@ func (r release) expectFilesVerify(t *testing.T) {
 	dir, sums, statements := r.download(t), r.commands(t, "Verifying the files"), r.commands(t, "Verifying a file's SBOM and provenance")
 	const example = "lazaret-$VERSION-linux-amd64.tar.gz"
 	// Each file's SBOM must name this.
-	holds := map[string]string{"lazaret-1.2.3.tgz": "pkg:oci/checker@", "debian-packages-1.2.3.tar": "/qpdf@"}
+	holds := map[string]string{"lazaret-1.2.3.tgz": "pkg:oci/checker@"}
 	for _, architecture := range []string{"amd64", "arm64"} {
+		holds["debian-packages-1.2.3-"+architecture+".tar"] = "/qpdf@"
 		holds["lazaret_1.2.3_"+architecture+".deb"] = "libseccomp-golang@"
 		holds["lazaret-service_1.2.3_"+architecture+".deb"] = "pkg:deb/lazaret-service@1.2.3"
 		holds["lazaret-1.2.3-linux-"+architecture+".tar.gz"] = "modernc.org/sqlite@"
@@ -266,6 +269,7 @@ func (r release) expectARebuildAgrees(t *testing.T) {
 	downloads, clone := r.download(t), t.TempDir()+"/another place"
 	mustShell(t, downloads, r.commands(t, "Verifying a file's SBOM and provenance"))
 	t.Setenv("DOWNLOADS", downloads)
+	t.Setenv("TMPDIR", t.TempDir())
 	t.Setenv("TZ", "Asia/Tokyo")
 	t.Setenv("GOAMD64", "v2")
 	mustShell(t, r.checkout, `umask 077; git clone --quiet . "$1"; cd "$1"`+"\n"+r.commands(t, "Rebuilding"), clone)
