@@ -84,7 +84,7 @@ func (p *Program) Run(ctx context.Context, command Command) (result Result, err 
 		result, err = p.attend(ctx, child, command, &ours)
 	}
 	if child.scratch != nil {
-		defer child.scratch.Close() //nolint:errcheck // It is only a handle on a directory.
+		defer child.scratch.Close()
 	}
 	if err != nil || child.scratch == nil {
 		return result, err
