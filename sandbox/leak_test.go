@@ -17,7 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// expectNoLeak gives a check that no child, descriptor or mount has been added.
+// expectNoLeak gives a check that no child, descriptor or mount has been added. A test that uses it cannot be parallel,
+// since it counts for the whole process, and its wait would take the stops of another test's traced child.
 // Directories are checked by testkit.Open.
 func expectNoLeak(t *testing.T) (check func()) {
 	t.Helper()

@@ -43,7 +43,6 @@ const writable = "[scratch]\nwritable = true\n"
 func lowest(key string) string { return "[limits]\n" + key + " = { max = 1 }\n" }
 
 func TestEachRunEndsWithItsCause(t *testing.T) {
-	t.Parallel()
 	standIn := testkit.StandIn(t, t.TempDir(), "standin")
 	exceeded := func(limit sandbox.Limit, signal unix.Signal) sandbox.Result {
 		return sandbox.Result{Ending: sandbox.LimitExceeded, Limit: limit, Signal: signal}

@@ -28,8 +28,10 @@ func (c *child) onStop(pid int, status unix.WaitStatus) error {
 		return fmt.Errorf("the launch was interrupted by %s", unix.SignalName(signal))
 	case !c.traced: // The exec has stopped it, before its first instruction. Its children inherit these options, and so die with lazaret.
 		c.traced = true
-		options := unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_EXITKILL |
-			unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEEXEC
+		options := unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_EXITKILL | unix.PTRACE_O_TRACEEXEC
+		if c.isTree { // Only a tree's tasks are waited for, and a traced task that nobody waits for never ends.
+			options |= unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE
+		}
 		var noSignals uint64 // The stub has left them blocked.
 		err := errors.Join(unix.PtraceSetOptions(pid, options), ptrace(unix.PTRACE_SETSIGMASK, pid, unsafe.Sizeof(noSignals), unsafe.Pointer(&noSignals)))
 		if err != nil {

@@ -70,6 +70,28 @@ func TestTheKeeperExitsWhenClamdIsShutDown(t *testing.T) {
 	}
 }
 
+func TestTheAPIReachesClamdOnASocketThatIsClosedToOthers(t *testing.T) {
+	t.Parallel()
+	socket := testkit.Scratch(t) + "/clamd.sock"
+	s, clamd := startClamd(t, "--socket", socket)
+	api, err := s.StartAPI("api", "--clamd", socket)
+	testkit.Must(t, err)
+	awaitReason(t, api, "no_checker")
+	if stack.Listens(t.Context(), s.Clamd) {
+		t.Error("clamd also listens on its port")
+	}
+	if info, err := os.Stat(socket); err != nil || info.Mode().Perm() != 0o660 {
+		t.Errorf("the socket is %v: %v", info, err)
+	}
+
+	testkit.Must(t, unix.Kill(childrenOf(t, clamd.PID())[0], unix.SIGKILL))
+	awaitExit(t, clamd, 1)
+	testkit.Eventually(t, "a new clamd has replaced the stale socket", func() bool {
+		connection, err := new(net.Dialer).DialContext(t.Context(), "unix", socket)
+		return err == nil && connection.Close() == nil
+	})
+}
+
 func TestTheKeeperUpdatesAndEndsAClamdThatWillNotStop(t *testing.T) {
 	t.Parallel()
 	mirror, updates := emptyMirror(t)

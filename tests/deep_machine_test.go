@@ -27,6 +27,7 @@ eventually() { for try in $(seq 120); do eval "$1" && return; sleep 2; done; ech
 call() { path=$1; shift; curl -sS --fail-with-body "http://127.0.0.1:8080/v1/$path" "$@"; }
 as() { token=$(. /etc/lazaret/secrets/api.env && eval echo "\$LAZARET_$1_TOKEN"); shift; call "$@" -H "Authorization: Bearer $token"; }
 show() { systemctl show --value -p "$2" "$1"; }
+tell() { echo "n$1" | setpriv --reuid "$2" --regid "$(id -g "$2")" "$3" timeout 10 socat -t 10 - UNIX-CONNECT:/var/lib/lazaret-clamd/clamd.sock; }
 metric() { curl -s "http://127.0.0.1:$1/metrics" | grep -qx "lazaret_$2"; }
 ready() { eventually 'metric 8083 "checker_has_session 1" && metric 8082 "scanner_ready 1"'; }
 propose() { as SUBMIT "proposals?subject=test&proposer=$2" -H "Idempotency-Key: $2" -F "file=@$1" | jq -er .id; }
@@ -49,7 +50,7 @@ func machineRoot(t *testing.T) string {
 	programs, packed, root := t.TempDir(), t.TempDir(), t.TempDir()+"/root"
 	testkit.Output(t, "sh", "-ec", `cp "$0/lazaret" "$0/lazaret-api" "$0/lazaret-clamd" "$1"; cp ../LICENSE "$1/LICENSES"
 		for version in 1.0.0 1.0.1; do ../scripts/dist "$1" "$2/$version" amd64 $version; done; rm "$2"/*/*.tar.gz`, filepath.Dir(lazaret), programs, packed)
-	packages := []string{"linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "apparmor", "apt", "curl", "jq"}
+	packages := []string{"linux-image-cloud-amd64", "systemd-sysv", "udev", "dbus", "apparmor", "apt", "curl", "jq", "socat"}
 	depends := testkit.Output(t, "sh", "-ec", `for deb in "$0"/1.0.0/*.deb; do dpkg-deb --field "$deb" Depends; done`, packed)
 	packages = append(packages, strings.Fields(regexp.MustCompile(`\(.*?\)|,|lazaret`).ReplaceAllString(depends, ""))...)
 	testkit.Output(t, slices.Concat([]string{"../scripts/debian-root", os.Getenv("SUITE"), root}, packages)...)
@@ -93,7 +94,7 @@ func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
 		systemctl start clamav-daemon
 		show clamav-daemon MainPID >/run/debians
 		mkdir /etc/lazaret
-		echo LAZARET_TEST_SIGNATURES=true >/etc/lazaret/clamd.env
+		printf 'LAZARET_TEST_SIGNATURES=true\nLAZARET_PROBE_LISTEN=127.0.0.2:8085\n' >/etc/lazaret/clamd.env
 		apt-get -qq install /1.0.0/*.deb
 		ready
 		publish first
@@ -119,19 +120,30 @@ func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
 		database=/var/lib/lazaret-api/lazaret.db
 		reads lazaret-api $database
 		if reads lazaret-checker $database || reads lazaret-clamd $database; then exit 1; fi`)
-	step("all listen on loopback, and the checker cannot reach its clamd", `
-		awk '$4 == "0A" { print; all++; if ($2 !~ /^......7F:/) open++ } END { exit open || all < 6 }' /proc/net/tcp /proc/net/tcp6
-		ping='echo nPING | curl -sm 10 telnet://127.0.0.2:3311 | grep PONG'
+	step("all listen on loopback, and only the API can reach clamd or take its place", `
+		awk '$4 == "0A" { print; all++; if ($2 !~ /^......7F:/) open++ } END { exit open || all < 5 }' /proc/net/tcp /proc/net/tcp6
+		tell PING lazaret-api --groups=lazaret-clamd | grep PONG
+		for user in nobody lazaret-checker; do
+			if tell PING $user --clear-groups | grep PONG; then exit 1; fi
+		done
+		creates() { setpriv --reuid "$1" --regid "$(id -g "$1")" "$2" touch /var/lib/lazaret-clamd/other; }
+		if creates nobody --clear-groups || creates lazaret-api --groups=lazaret-clamd; then exit 1; fi
+		creates lazaret-clamd --clear-groups
+		# The probes were moved to another loopback address, to show the checker's address filter.
 		join='echo $$ >/sys/fs/cgroup/system.slice/lazaret-checker.service/cgroup.procs'
-		sh -ec "$ping"
+		reach='curl -sf -m 10 --interface 127.0.0.1 http://127.0.0.2:8085/healthz'
 		sh -ec "$join; curl -sf http://127.0.0.1:8082/healthz"
-		if sh -ec "$join; $ping"; then exit 1; fi
+		sh -ec "$reach"
+		if sh -ec "$join; $reach"; then exit 1; fi
 		grep ' /dev/shm tmpfs .*size=49152k' "/proc/$(show lazaret-checker MainPID)/mounts"`)
-	step("clamd comes back after a shutdown, and Debian's is left alone", `
-		echo nSHUTDOWN | curl -sm 10 telnet://127.0.0.2:3311 || true
-		eventually '[ "$(show lazaret-clamd NRestarts)" = 1 ] && curl -sf http://127.0.0.1:8084/readyz'
+	step("clamd comes back after a shutdown or a kill, and Debian's is left alone", `
+		tell SHUTDOWN lazaret-api --groups=lazaret-clamd || true
+		eventually '[ "$(show lazaret-clamd NRestarts)" = 1 ] && curl -sf http://127.0.0.2:8085/readyz'
 		show clamav-daemon MainPID | cmp - /run/debians
-		systemctl is-active clamav-daemon`)
+		systemctl is-active clamav-daemon
+		systemctl kill --signal KILL lazaret-clamd # That leaves the socket behind.
+		eventually '[ "$(show lazaret-clamd NRestarts)" = 2 ] && curl -sf http://127.0.0.2:8085/readyz'
+		ready`)
 	// Each file has two attempts. RestartUSecNext is the delay that systemd would choose for one more restart.
 	step("abnormal jobs restart the checker with no growing delay", `
 		for sender in 1 2 3; do

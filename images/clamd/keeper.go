@@ -30,6 +30,8 @@ const stopTime = 20 * time.Second
 // A Keeper runs once.
 type Keeper struct {
 	Listen netip.AddrPort
+	// Socket is the path of a Unix socket. If it is set, clamd listens there and on no port.
+	Socket string
 	// Signatures is their directory. With Update, freshclam fills one in it, from Mirror if that is set.
 	Signatures  string
 	Update      bool
@@ -101,8 +103,11 @@ func (k *Keeper) configure() error {
 	if err := errors.Join(os.RemoveAll(k.Work), os.Mkdir(k.Work, 0o700), os.Mkdir(unpacked, 0o700)); err != nil {
 		return err
 	}
-	config := fmt.Appendf([]byte(clamdConf), "TCPAddr %s\nTCPSocket %d\nDatabaseDirectory \"%s\"\nTemporaryDirectory \"%s\"\n",
-		k.Listen.Addr(), k.Listen.Port(), k.loaded(), unpacked)
+	listener := fmt.Sprintf("TCPAddr %s\nTCPSocket %d", k.Listen.Addr(), k.Listen.Port())
+	if k.Socket != "" {
+		listener = fmt.Sprintf("LocalSocket \"%s\"\nLocalSocketMode 660", k.Socket)
+	}
+	config := fmt.Appendf([]byte(clamdConf), "%s\nDatabaseDirectory \"%s\"\nTemporaryDirectory \"%s\"\n", listener, k.loaded(), unpacked)
 	return errors.Join(os.WriteFile(k.configFile("clamd"), config, 0o600), os.WriteFile(k.configFile("freshclam"), k.freshclamConf(), 0o600))
 }
 

@@ -36,16 +36,20 @@ func (k *Keeper) Stalled() bool { return k.stalled.Load() }
 func (k *Keeper) watch(ctx context.Context, pid int, kill context.CancelCauseFunc) {
 	defer k.listening.Store(false)
 	dialer := net.Dialer{Timeout: time.Second}
+	network, address := "tcp", k.Listen.String()
+	if k.Socket != "" {
+		network, address = "unix", k.Socket
+	}
 	var heard time.Time
 	active, used := time.Now(), ""
 	for sleep(ctx, time.Second) {
-		connection, err := dialer.DialContext(ctx, "tcp", k.Listen.String())
+		connection, err := dialer.DialContext(ctx, network, address)
 		if err == nil {
 			if first := !k.listening.Swap(true); answers(connection) || first {
 				heard, active = time.Now(), time.Now()
 			}
 			connection.Close()
-		} else if k.listening.Load() && errors.Is(err, syscall.ECONNREFUSED) {
+		} else if k.listening.Load() && (errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT)) {
 			kill(errDeaf)
 		}
 		if now := cpuTime(pid); now != used {

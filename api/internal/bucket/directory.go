@@ -51,7 +51,7 @@ func (d directory) read(ctx context.Context, key Key, to io.Writer, most int64) 
 	if err != nil {
 		return Object{}, err
 	}
-	defer root.Close() //nolint:errcheck // It was only read.
+	defer root.Close()
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer.
 	file, err := root.OpenFile(string(key), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	switch errno, fromKernel := errors.AsType[syscall.Errno](err); {

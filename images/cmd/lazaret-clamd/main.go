@@ -24,6 +24,7 @@ import (
 
 type commandLine struct {
 	Listen      netip.AddrPort `default:"127.0.0.1:3310" help:"clamd's address."`
+	Socket      string         `placeholder:"PATH" help:"A Unix socket for clamd, in place of --listen. Only its user and group can connect."`
 	ProbeListen string         `default:"127.0.0.1:8084" help:"For /healthz and /readyz."`
 	Signatures  string         `default:"/var/lib/clamav" type:"existingdir" help:"The directory of the signatures."`
 	Update      bool           `default:"true" negatable:"" help:"Run freshclam before clamd, and then from time to time."`
@@ -37,6 +38,9 @@ type commandLine struct {
 
 var mirrorSyntax = regexp.MustCompile(`^https?://[!#-~]{1,500}$`)
 
+// socketSyntax keeps a path within the kernel's limit for a socket's address.
+var socketSyntax = regexp.MustCompile(`^/[ !#-~]{1,100}$`)
+
 // Validate keeps text from becoming a line of ClamAV's configuration.
 func (c *commandLine) Validate() error {
 	switch {
@@ -44,6 +48,8 @@ func (c *commandLine) Validate() error {
 		return errors.New("--mirror must be an http or https URL of at most 500 characters, and needs --update")
 	case strings.ContainsAny(c.Signatures+c.Scratch, "\"\r\n") || len(c.Signatures) > 500 || len(c.Scratch) > 500:
 		return errors.New("--signatures and --scratch must be at most 500 characters, with no quote or line break")
+	case c.Socket != "" && !socketSyntax.MatchString(c.Socket):
+		return errors.New("--socket must be an absolute path of at most 101 ASCII characters, with no quote")
 	case c.Life < time.Second || c.Life > 6*time.Hour:
 		return errors.New("--life must be from 1s to 6h")
 	case c.UpdateEvery < time.Second || c.UpdateEvery > 6*time.Hour:
@@ -81,7 +87,7 @@ func (c *commandLine) keep(log *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	keeper := &clamd.Keeper{
-		Listen: c.Listen, Signatures: c.Signatures, Update: c.Update, Mirror: c.Mirror, UpdateEvery: c.UpdateEvery,
+		Listen: c.Listen, Socket: c.Socket, Signatures: c.Signatures, Update: c.Update, Mirror: c.Mirror, UpdateEvery: c.UpdateEvery,
 		Work: filepath.Join(c.Scratch, fmt.Sprint("lazaret-clamd-", c.Listen.Port())),
 		Life: c.Life, ReloadTime: c.ReloadTime, StallTime: c.StallTime, Log: log,
 	}
