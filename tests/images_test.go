@@ -86,7 +86,7 @@ func TestImagesAreReproducibleAndHoldOnlyWhatTheyNeed(t *testing.T) {
 	t.Run("the tarball checks a PDF", func(t *testing.T) {
 		dir := t.TempDir()
 		packed := strings.Fields(testkit.Output(t, "make", "-s", "-C", first, "dist"))
-		testkit.Output(t, "tar", "-xf", packed[len(packed)-2], "-C", dir, "--strip-components=1")
+		testkit.Output(t, "tar", "-xf", packed[slices.IndexFunc(packed, func(path string) bool { return strings.HasSuffix(path, ".tar.gz") })], "-C", dir, "--strip-components=1")
 		testkit.Must(t, errors.Join(os.RemoveAll(first), os.WriteFile(dir+"/file.pdf", goodPDF, 0o600)))
 		if got := testkit.Output(t, dir+"/bin/lazaret", "check", dir+"/file.pdf"); !strings.HasPrefix(got, "passed") {
 			t.Error(got)

@@ -33,7 +33,7 @@ func TestSelfTestGoesRedWithoutAWall(t *testing.T) {
 			[]string{"read another job's file", "list /proc"},
 		},
 		{
-			"read-only binds", stub, "restrict_mount(plan, target, MS_RDONLY);", "", sandbox.Namespaces,
+			"read-only binds", stub, "S_ISCHR(found.st_mode) ? MS_RDONLY : MS_RDONLY | MS_NODEV", "0", sandbox.Namespaces,
 			[]string{"write to its input"},
 		},
 		{
@@ -149,8 +149,10 @@ func TestSelfTestGoesRedWithoutTheTracerOrTheScratchLimits(t *testing.T) {
 		edit{trace, "profile.Processes.Max == 0 ||", "profile.Processes.Max >= 0 ||"},
 		edit{"../profiles/filter.go", "if p.IsTree() {", "if false {"}, edit{"../sandbox/scratch.go", "len(t.files) > mostFiles", "len(t.files) > 9999+mostFiles"})
 	expectBreaches(t, selfTest(t, command(t, broken, "selftest", "--json", "--profile", profile, "--wall", "landlock")),
-		"start more processes than its limit", "start more threads than its limit", "execute a program", "signal another process",
+		"start more processes than its limit", "start more threads than its limit", "execute a program",
 		"have a child leave its process group", "start a process with clone3", "write more files than a lowered limit")
+	// A recent Landlock stops this signal too.
+	expectBreaches(t, selfTest(t, command(t, broken, "selftest", "--json", "--profile", profile, "--wall", "namespaces")), "signal another process")
 }
 
 func TestWhatLintAcceptsPassesTheSelfTest(t *testing.T) {
