@@ -80,6 +80,9 @@ func TestTheAPIReachesClamdOnASocketThatIsClosedToOthers(t *testing.T) {
 	if stack.Listens(t.Context(), s.Clamd) {
 		t.Error("clamd also listens on its port")
 	}
+	if shared, _ := filepath.Glob(s.Dir + "/lazaret-clamd-" + s.Clamd[strings.LastIndex(s.Clamd, ":")+1:]); len(shared) > 0 {
+		t.Error("it works in the directory of the keeper that has the port")
+	}
 	if info, err := os.Stat(socket); err != nil || info.Mode().Perm() != 0o660 {
 		t.Errorf("the socket is %v: %v", info, err)
 	}
@@ -166,6 +169,9 @@ func TestTheKeeperRefusesWhatWouldChangeItsConfiguration(t *testing.T) {
 		"--mirror=127.0.0.1":                           "--mirror must be",
 		"--scratch=" + quoted:                          "no quote or line break",
 		"--reload-time=0s":                             "from 1s to 1h",
+		"--socket=clamd.sock":                          "must be an absolute path",
+		"--socket=" + lazaret:                          "anything but a socket",
+		"--socket=/missing/clamd.sock":                 "a directory that exists",
 		"--life=7h":                                    "from 1s to 6h",
 	} {
 		keeper := command(t, filepath.Dir(lazaret)+"/lazaret-clamd", "--signatures", t.TempDir(), flag)

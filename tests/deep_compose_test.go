@@ -47,6 +47,13 @@ func TestDeepTheComposeFileIsValidAndRestricted(t *testing.T) {
 			t.Errorf("without %s: %+v", name, got)
 		}
 	}
+	digest := "@sha256:" + strings.Repeat("a", 64)
+	changed := config(append(required, "LAZARET_TAG=7", "LAZARET_TAG_checker=1.2.3"+digest, "LAZARET_MAX_POLICY_BYTES=33554432", "LAZARET_CHECKER_SCRATCH=144m"))
+	for _, want := range []string{`/api:7"`, "/checker:1.2.3" + digest, `"LAZARET_MAX_POLICY_BYTES": "33554432"`, "size=144m"} {
+		if !strings.Contains(changed.stdout, want) {
+			t.Errorf("no %s in %+v", want, changed)
+		}
+	}
 	var project composeProject
 	got := config(required)
 	if err := json.Unmarshal([]byte(got.stdout), &project); err != nil || got.code != 0 || got.stderr != "" || len(project.Services) != 3 {

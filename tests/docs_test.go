@@ -109,8 +109,8 @@ func TestEveryRelativeLinkInTheManualResolves(t *testing.T) {
 
 // gatesOfAStart decide, besides the walls, whether a checker may ask for work, and whether it goes on after a job.
 var gatesOfAStart = []string{
-	"cmd/lazaret/main.go", "cmd/lazaret/start.c", "cmd/lazaret/supervise.go", "cmd/lazaret/roles.go",
-	"tools/pdf/provenance.go", "tools/pdf/version.go", "tools/sbom/sbom.go", "tools/run.go", "tools/failure.go",
+	"cmd/lazaret/main.go", "cmd/lazaret/start.c", "cmd/lazaret/supervise.go", "cmd/lazaret/roles.go", "cmd/lazaret/selftest.go",
+	"roles/inspect/inspect.go", "tools/pdf/provenance.go", "tools/pdf/version.go", "tools/sbom/sbom.go", "tools/run.go", "tools/failure.go",
 }
 
 func TestTheReviewersGuideNamesExactlyTheTrustedFiles(t *testing.T) {

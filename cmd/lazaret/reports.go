@@ -40,6 +40,9 @@ func (r *report) create(inputs []candidate, others []*report) (err error) {
 	if existing, err := os.Stat(path); err == nil {
 		isAt := func(other string) bool {
 			info, err := os.Stat(other)
+			if other == standardInput {
+				info, err = os.Stdin.Stat()
+			}
 			return err == nil && os.SameFile(existing, info)
 		}
 		for _, input := range inputs {
@@ -53,7 +56,7 @@ func (r *report) create(inputs []candidate, others []*report) (err error) {
 			}
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	if err := makeReportDirectory(filepath.Dir(path)); err != nil {
 		return err
 	}
 	// An untrusted checkout can hold a link under the report's name.
@@ -62,6 +65,22 @@ func (r *report) create(inputs []candidate, others []*report) (err error) {
 		return fmt.Errorf("%s is a symbolic link, which a report does not follow", path)
 	}
 	return err
+}
+
+// makeReportDirectory does not let a link in an untrusted checkout lead a relative path out of it.
+func makeReportDirectory(dir string) error {
+	if !filepath.IsLocal(dir) {
+		return os.MkdirAll(dir, 0o777)
+	}
+	here, err := os.OpenRoot(".")
+	if err != nil {
+		return err
+	}
+	defer here.Close()
+	if err := here.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("%w; a relative path must not follow a link out of the working directory", err)
+	}
+	return nil
 }
 
 func (r *report) write(found findings) error {

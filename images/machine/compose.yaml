@@ -19,7 +19,7 @@ x-isolated: &isolated
 services:
   api:
     <<: *restricted
-    image: ${LAZARET_IMAGES:?set it to the repository of the images}/api:${LAZARET_TAG:-latest}
+    image: ${LAZARET_IMAGES:?set it to the repository of the images}/api:${LAZARET_TAG_api:-${LAZARET_TAG:-latest}}
     env_file: [{path: api.env, required: false}]
     environment:
       LAZARET_SUBMIT_TOKEN: ${LAZARET_SUBMIT_TOKEN:?make one with openssl rand -hex 32}
@@ -32,7 +32,7 @@ services:
       LAZARET_CLAMD: ${LAZARET_NET:-172.30.81}.35:3310
       LAZARET_INSPECT_REPLICAS: "1"
       # The checker's scratch and memory are sized for files of 8 MiB.
-      LAZARET_MAX_POLICY_BYTES: "8388608"
+      LAZARET_MAX_POLICY_BYTES: ${LAZARET_MAX_POLICY_BYTES:-8388608}
       LAZARET_SPOOL: /var/lib/lazaret
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:8082:8082"]
     networks:
@@ -47,7 +47,7 @@ services:
   # It has no healthcheck and no init, since any other process in the container would hold the secret.
   checker:
     <<: *restricted
-    image: ${LAZARET_IMAGES:?set it to the repository of the images}/checker:${LAZARET_TAG:-latest}
+    image: ${LAZARET_IMAGES:?set it to the repository of the images}/checker:${LAZARET_TAG_checker:-${LAZARET_TAG:-latest}}
     init: false
     # So it stops before the API does, and can report its last job.
     depends_on: [api]
@@ -60,13 +60,13 @@ services:
       LAZARET_SCRATCH: /scratch
     networks:
       checking: {ipv4_address: "${LAZARET_NET:-172.30.81}.19"}
-    tmpfs: ["/scratch:size=48m,uid=65532,gid=65532"]
-    mem_limit: 2g
+    tmpfs: ["/scratch:size=${LAZARET_CHECKER_SCRATCH:-48m},uid=65532,gid=65532"]
+    mem_limit: ${LAZARET_CHECKER_MEMORY:-2g}
     stop_grace_period: 75s
 
   clamd:
     <<: *restricted
-    image: ${LAZARET_IMAGES:?set it to the repository of the images}/clamd:${LAZARET_TAG:-latest}
+    image: ${LAZARET_IMAGES:?set it to the repository of the images}/clamd:${LAZARET_TAG_clamd:-${LAZARET_TAG:-latest}}
     env_file: [{path: clamd.env, required: false}]
     environment:
       LAZARET_LISTEN: ${LAZARET_NET:-172.30.81}.35:3310

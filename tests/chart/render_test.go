@@ -134,6 +134,7 @@ func TestDeepWrongValuesAreRefusedByName(t *testing.T) {
 	for set, want := range map[string]string{
 		"image.repository=":                         "set image.repository",
 		"image.repository=https://example.org/x":    "/image/repository",
+		"image.tag=":                                "image.digests has no",
 		"image.digests.api=latest":                  "/image/digests/api",
 		"inspect.replica=3":                         "replica",
 		"inspect.replicas=0":                        "/inspect/replicas",

@@ -25,7 +25,7 @@ var someDigest, otherDigest = "sha256:" + strings.Repeat("a", 64), "sha256:" + s
 func TestTheReleasedChartPinsItsImagesAndIsReproducible(t *testing.T) {
 	layouts, digest := packChart(t, "../..", someDigest)
 	values := testkit.Output(t, "tar", "-xOf", layouts+"/chart.tgz", "lazaret/values.yaml")
-	if !strings.Contains(values, `repository: "localhost:1/lazaret"`) || !strings.Contains(values, "  digests:\n    checker: "+someDigest+"\n") {
+	if !strings.Contains(values, `repository: "localhost:1/lazaret"`+"\n"+`  tag: ""`) || !strings.Contains(values, "  digests:\n    checker: "+someDigest+"\n") {
 		t.Error(values)
 	}
 	other := commitCopy(t, "scripts/release-chart", "images/chart")

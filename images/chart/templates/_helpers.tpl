@@ -100,7 +100,8 @@ name: {{ $name }}
 image: {{ printf "%s/%s@%s" $repository $name . | quote }}
 imagePullPolicy: IfNotPresent
 {{- else }}
-image: {{ printf "%s/%s:%s" $repository $name $image.tag | quote }}
+{{- $missing := printf "image.digests has no %s and image.tag is empty: a release has the source image only if it was made with SOURCE=on" $name }}
+image: {{ printf "%s/%s:%s" $repository $name (required $missing $image.tag) | quote }}
 {{- end }}
 securityContext:
   allowPrivilegeEscalation: false

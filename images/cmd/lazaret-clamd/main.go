@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -33,7 +34,7 @@ type commandLine struct {
 	Life        time.Duration  `default:"6h" help:"How long clamd runs, at most."`
 	ReloadTime  time.Duration  `default:"3m" help:"How long clamd may answer nothing, as in a reload, before it is killed."`
 	StallTime   time.Duration  `default:"15s" help:"How long clamd may neither answer nor use the CPU before it is killed."`
-	Scratch     string         `default:"/tmp" type:"existingdir" help:"Where it keeps its directory, lazaret-clamd-PORT."`
+	Scratch     string         `default:"/tmp" type:"existingdir" help:"Where it keeps its own directory."`
 }
 
 var mirrorSyntax = regexp.MustCompile(`^https?://[!#-~]{1,500}$`)
@@ -50,6 +51,8 @@ func (c *commandLine) Validate() error {
 		return errors.New("--signatures and --scratch must be at most 500 characters, with no quote or line break")
 	case c.Socket != "" && !socketSyntax.MatchString(c.Socket):
 		return errors.New("--socket must be an absolute path of at most 101 ASCII characters, with no quote")
+	case c.Socket != "" && !hasRoomForASocket(c.Socket):
+		return errors.New("--socket must be in a directory that exists, and must not name anything but a socket")
 	case c.Life < time.Second || c.Life > 6*time.Hour:
 		return errors.New("--life must be from 1s to 6h")
 	case c.UpdateEvery < time.Second || c.UpdateEvery > 6*time.Hour:
@@ -62,6 +65,24 @@ func (c *commandLine) Validate() error {
 		return errors.New("--listen needs a port")
 	}
 	return nil
+}
+
+// hasRoomForASocket is needed because clamd deletes whatever it finds at the path.
+func hasRoomForASocket(path string) bool {
+	if found, err := os.Lstat(path); !errors.Is(err, os.ErrNotExist) {
+		return err == nil && found.Mode().Type() == os.ModeSocket
+	}
+	_, err := os.Stat(filepath.Dir(path))
+	return err == nil
+}
+
+// workDirectory is named after the address, so that two keepers never share one.
+func (c *commandLine) workDirectory() string {
+	name := fmt.Sprint(c.Listen.Port())
+	if c.Socket != "" {
+		name = fmt.Sprintf("%.8x", sha256.Sum256([]byte(c.Socket)))
+	}
+	return filepath.Join(c.Scratch, "lazaret-clamd-"+name)
 }
 
 func main() {
@@ -88,7 +109,7 @@ func (c *commandLine) keep(log *slog.Logger) error {
 	defer stop()
 	keeper := &clamd.Keeper{
 		Listen: c.Listen, Socket: c.Socket, Signatures: c.Signatures, Update: c.Update, Mirror: c.Mirror, UpdateEvery: c.UpdateEvery,
-		Work: filepath.Join(c.Scratch, fmt.Sprint("lazaret-clamd-", c.Listen.Port())),
+		Work: c.workDirectory(),
 		Life: c.Life, ReloadTime: c.ReloadTime, StallTime: c.StallTime, Log: log,
 	}
 
