@@ -101,7 +101,7 @@ func TestDeepTheImageTestGoesRedForABrokenImage(t *testing.T) {
 			"a profile that lacks a call that a library makes",
 			[]edit{{"../profiles/pdftoppm.toml", `["getcwd"]`, `["getpid"]`}, {"../profiles/base.toml", `"getcwd", `, ""}},
 			"--only=files --runtime=libcontainer",
-			[]string{"it exited with code 3: the tools fail on a harmless trial file: pdftoppm made a forbidden system call: getcwd("},
+			[]string{"it exited with code 3: the tools fail on a harmless trial file: pdftoppm made a forbidden system call: getcwd;"},
 		},
 		{
 			"a raised limit, which breaches nothing",
@@ -133,7 +133,7 @@ func TestDeepTheImageTestGoesRedForABrokenImage(t *testing.T) {
 		{
 			"an inspection that refuses nothing active",
 			[]edit{
-				{"../tools/pdf/inspect.go", "(first.active | second.active).list()", "[]ActiveContent{}"},
+				{"../tools/pdf/judge.go", "(first.active | second.active).list()", "[]ActiveContent{}"},
 				{"../tools/pdf/inspect.go", "said.active|surveyed.active != 0", "false"},
 			},
 			"--only=files --runtime=libcontainer",
