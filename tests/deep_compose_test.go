@@ -24,8 +24,9 @@ type composeProject struct {
 			Address string `json:"ipv4_address"`
 		}
 		Ports []struct {
-			HostIP string `json:"host_ip"`
-			Target int
+			HostIP    string `json:"host_ip"`
+			Published int    `json:"published,string"`
+			Target    int
 		}
 	}
 	Networks map[string]struct{ Internal bool }
@@ -76,7 +77,7 @@ func TestDeepTheComposeFileIsValidAndRestricted(t *testing.T) {
 			t.Errorf("%s has %q, and is on %q", name, secrets, networks)
 		}
 		for _, port := range service.Ports {
-			if name != "api" || port.HostIP != "127.0.0.1" || port.Target == 8081 {
+			if name != "api" || port.HostIP != "127.0.0.1" || port.Target == 8081 || port.Published == 0 || port.Published > 1023 {
 				t.Errorf("%s publishes %+v", name, port)
 			}
 		}

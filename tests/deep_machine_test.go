@@ -24,12 +24,12 @@ var machineUnits = []string{"lazaret-api", "lazaret-checker", "lazaret-clamd"}
 const machineTools = `
 export DEBIAN_FRONTEND=noninteractive
 eventually() { for try in $(seq 120); do eval "$1" && return; sleep 2; done; echo "never: $1"; return 1; }
-call() { path=$1; shift; curl -sS --fail-with-body "http://127.0.0.1:8080/v1/$path" "$@"; }
+call() { path=$1; shift; curl -sS --fail-with-body "http://127.0.0.1:480/v1/$path" "$@"; }
 as() { token=$(. /etc/lazaret/secrets/api.env && eval echo "\$LAZARET_$1_TOKEN"); shift; call "$@" -H "Authorization: Bearer $token"; }
 show() { systemctl show --value -p "$2" "$1"; }
 tell() { echo "n$1" | setpriv --reuid "$2" --regid "$(id -g "$2")" "$3" timeout 10 socat -t 10 - UNIX-CONNECT:/var/lib/lazaret-clamd/clamd.sock; }
 metric() { curl -s "http://127.0.0.1:$1/metrics" | grep -qx "lazaret_$2"; }
-ready() { eventually 'metric 8083 "checker_has_session 1" && metric 8082 "scanner_ready 1"'; }
+ready() { eventually 'metric 8083 "checker_has_session 1" && metric 482 "scanner_ready 1"'; }
 propose() { as SUBMIT "proposals?subject=test&proposer=$2" -H "Idempotency-Key: $2" -F "file=@$1" | jq -er .id; }
 verdict() { eventually "as SUBMIT 'proposals/$1?wait=15s' | jq -er 'select(.state != \"checking\") | .state + \" \" + .code'"; }
 expect() { read -r got; echo "$got"; [ "${got%% *}" = "$1" ]; }
@@ -132,10 +132,27 @@ func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
 		# The probes were moved to another loopback address, to show the checker's address filter.
 		join='echo $$ >/sys/fs/cgroup/system.slice/lazaret-checker.service/cgroup.procs'
 		reach='curl -sf -m 10 --interface 127.0.0.1 http://127.0.0.2:8085/healthz'
-		sh -ec "$join; curl -sf http://127.0.0.1:8082/healthz"
+		sh -ec "$join; curl -sf http://127.0.0.1:482/healthz"
 		sh -ec "$reach"
 		if sh -ec "$join; $reach"; then exit 1; fi
 		grep ' /dev/shm tmpfs .*size=49152k' "/proc/$(show lazaret-checker MainPID)/mounts"`)
+	// A listener that could bind is ended by timeout, with exit code 124.
+	step("no ordinary user can take the API's ports, and the API can take no other below 1024", `
+		listens() { port=$1; shift; timeout 5 "$@" socat "TCP4-LISTEN:$port,bind=127.0.0.1,reuseaddr,fork" /dev/null || [ $? = 124 ]; }
+		nobody='setpriv --reuid nobody --regid nogroup --clear-groups'
+		systemctl stop lazaret-api
+		listens 8080 $nobody
+		for port in 480 481 482; do
+			listens $port
+			if listens $port $nobody; then exit 1; fi
+		done
+		systemctl start lazaret-api
+		ready
+		join='echo $$ >/sys/fs/cgroup/system.slice/lazaret-api.service/cgroup.procs; exec "$@"'
+		listens 483
+		listens 8080 sh -ec "$join" -
+		if listens 483 sh -ec "$join" -; then exit 1; fi
+		for unit in $units; do sed -n 's/^CapBnd:.0*\(.\)/\1/p' "/proc/$(show $unit MainPID)/status"; done | xargs | grep -x '400 0 0'`)
 	step("clamd comes back after a shutdown or a kill, and Debian's is left alone", `
 		tell SHUTDOWN lazaret-api --groups=lazaret-clamd || true
 		eventually '[ "$(show lazaret-clamd NRestarts)" = 1 ] && curl -sf http://127.0.0.2:8085/readyz'
@@ -182,10 +199,10 @@ func TestMachineRunsTheServiceFromItsPackages(t *testing.T) {
 		publish brokered`)
 	// The API's metrics listener stands in for a mirror that has nothing.
 	step("without the setting, clamd takes only real signatures", `
-		echo LAZARET_MIRROR=http://127.0.0.1:8082 >/etc/lazaret/clamd.env
+		echo LAZARET_MIRROR=http://127.0.0.1:482 >/etc/lazaret/clamd.env
 		systemctl restart lazaret-clamd
 		eventually 'journalctl -o cat -u lazaret-clamd | grep "the next one starts in a minute"'
-		journalctl -o cat -u lazaret-clamd | grep 'file not found: http://127.0.0.1:8082/daily.cvd'
+		journalctl -o cat -u lazaret-clamd | grep 'file not found: http://127.0.0.1:482/daily.cvd'
 		test -s /var/lib/lazaret-clamd/official/freshclam.dat
 		test ! -e /var/lib/clamav/official
 		if curl -sf http://127.0.0.1:8084/readyz; then exit 1; fi`)

@@ -34,7 +34,8 @@ services:
       # The checker's scratch and memory are sized for files of 8 MiB.
       LAZARET_MAX_POLICY_BYTES: ${LAZARET_MAX_POLICY_BYTES:-8388608}
       LAZARET_SPOOL: /var/lib/lazaret
-    ports: ["127.0.0.1:8080:8080", "127.0.0.1:8082:8082"]
+    # The host's ports are below 1024, so that no ordinary user can listen on them while the API is down, and collect tokens.
+    ports: ["127.0.0.1:480:8080", "127.0.0.1:482:8082"]
     networks:
       public: {ipv4_address: "${LAZARET_NET:-172.30.81}.2"}
       checking: {ipv4_address: "${LAZARET_NET:-172.30.81}.18"}
