@@ -16,7 +16,7 @@ var mayImport = map[string][]string{
 	"roles":      {"apiclient", "tools"},
 	"cmd":        {"profiles", "sandbox", "tools", "apiclient", "supervisor", "roles", "internal"},
 	"images":     {"profiles", "sandbox", "tools", "apiclient", "internal"},
-	"internal":   {"sandbox", "tools", "images"},
+	"internal":   {"sandbox", "tools"},
 }
 
 func TestTheCommandLinksNoDatabaseAndNeitherModuleNeedsTheOther(t *testing.T) {
@@ -30,6 +30,23 @@ func TestTheCommandLinksNoDatabaseAndNeitherModuleNeedsTheOther(t *testing.T) {
 		if strings.Contains(read(t, "../go.mod"), unwanted) {
 			t.Errorf("go.mod names %s", unwanted)
 		}
+	}
+}
+
+func TestOnlyTheLibrariesCanBeImported(t *testing.T) {
+	const want = "api/client apiclient profiles profiles/review roles/fetch roles/inspect roles/source " +
+		"sandbox sandbox/learn sandbox/selftest supervisor tools tools/pdf tools/sbom tools/untar"
+	var public []string
+	for _, dir := range []string{"..", "../api"} {
+		listing := run(t, command(t, "go", "-C", dir, "list", "-f", `{{if ne .Name "main"}}{{.ImportPath}}{{end}}`, "./..."))
+		for path := range strings.FieldsSeq(listing.stdout) {
+			if !strings.Contains(path, "/internal/") {
+				public = append(public, strings.TrimPrefix(path, module+"/"))
+			}
+		}
+	}
+	if slices.Sort(public); strings.Join(public, " ") != want {
+		t.Errorf("these can be imported: %q", public)
 	}
 }
 

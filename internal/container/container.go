@@ -17,13 +17,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lazaret-sandbox/lazaret/images"
 	"github.com/moby/profiles/seccomp"
 	"github.com/opencontainers/runc/libcontainer/specconv"
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
 const (
+	podUser     = 65532
 	memoryLimit = 2 << 30
 	// maxOutputBytes bounds what is read back of each stream.
 	maxOutputBytes = 64 << 20
@@ -117,7 +117,7 @@ func restricted(id string, image *Image, options Options) (spec *specs.Spec, err
 	spec = specconv.Example()
 	spec.Hostname, spec.Root.Path = id, image.Root
 	spec.Process = &specs.Process{
-		User: specs.User{UID: images.User, GID: images.User}, NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
+		User: specs.User{UID: podUser, GID: podUser}, NoNewPrivileges: true, Capabilities: &specs.LinuxCapabilities{},
 		Args: slices.Concat(entrypoint, args), Env: append(env, options.Env...), Cwd: filepath.Join("/", image.Config.WorkingDir),
 	}
 	if len(spec.Process.Args) == 0 {

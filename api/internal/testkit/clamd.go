@@ -33,7 +33,7 @@ func Signatures(t testing.TB, dir, date string) {
 func RealClamd(t testing.TB, dir string) clamd.Address {
 	t.Helper()
 	Need(t, "clamd", "/usr/sbin/clamd")
-	Must(t, exec.CommandContext(t.Context(), "cp", Checkout("images/clamd/unopened.ndb"), Checkout("images/clamd/unopened.cdb"), dir).Run())
+	Must(t, exec.CommandContext(t.Context(), "cp", Checkout("images/internal/clamd/unopened.ndb"), Checkout("images/internal/clamd/unopened.cdb"), dir).Run())
 	port := freePort(t)
 	address := "127.0.0.1:" + port
 	stop, err := start("clamd", t.TempDir(), port, dir)

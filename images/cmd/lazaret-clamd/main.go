@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/lazaret-sandbox/lazaret/images/clamd"
+	"github.com/lazaret-sandbox/lazaret/images/internal/clamd"
 	"golang.org/x/sys/unix"
 )
 

@@ -19,14 +19,14 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/lazaret-sandbox/lazaret/images"
+	"github.com/lazaret-sandbox/lazaret/images/internal/builder"
 )
 
 // localRepository names images that are not pushed. No runtime would look for it on a public registry.
 const localRepository = "localhost/lazaret"
 
 type commandLine struct {
-	Architectures []images.Architecture `arg:"" enum:"amd64,arm64" help:"The architectures to build for."`
+	Architectures []builder.Architecture `arg:"" enum:"amd64,arm64" help:"The architectures to build for."`
 
 	Debs     string   `required:"" type:"existingdir" help:"Holds a directory of .deb files for each architecture, and for this machine's."`
 	Programs string   `required:"" type:"existingdir" help:"Holds a directory that scripts/programs filled for each architecture."`
@@ -50,7 +50,7 @@ func main() {
 
 func (c commandLine) build(ctx context.Context) (err error) {
 	repository := cmp.Or(strings.TrimSuffix(c.Push, "/"), localRepository)
-	recipes := slices.DeleteFunc(slices.Clone(images.Recipes), func(recipe images.Recipe) bool { return recipe.Foreign != "" && len(c.Syft) == 0 })
+	recipes := slices.DeleteFunc(slices.Clone(builder.Recipes), func(recipe builder.Recipe) bool { return recipe.Foreign != "" && len(c.Syft) == 0 })
 	tags := map[string]name.Tag{}
 	for _, recipe := range recipes {
 		// Validate strictly, so that a name without a registry is not pushed to a public one.
@@ -78,13 +78,13 @@ func (c commandLine) build(ctx context.Context) (err error) {
 	values := fmt.Sprintf("image:\n  repository: %q\n  digests:\n", repository)
 	for _, recipe := range recipes {
 		tag := tags[recipe.Name]
-		index, err := recipe.Build(ctx, slices.DeleteFunc(slices.Clone(inputs), func(in images.Inputs) bool { return recipe.Foreign != "" && in.Foreign == "" }))
+		index, err := recipe.Build(ctx, slices.DeleteFunc(slices.Clone(inputs), func(in builder.Inputs) bool { return recipe.Foreign != "" && in.Foreign == "" }))
 		if err != nil {
 			return err
 		}
 		digest, err := index.Digest()
 		if err == nil {
-			err = images.Save(index, tag, filepath.Join(c.Out, recipe.Name+".tar"))
+			err = builder.Save(index, tag, filepath.Join(c.Out, recipe.Name+".tar"))
 		}
 		if err == nil && c.Push != "" {
 			err = remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain))
@@ -99,10 +99,10 @@ func (c commandLine) build(ctx context.Context) (err error) {
 }
 
 // syfts gives each Syft by the architecture that it runs on.
-func (c commandLine) syfts() (map[images.Architecture]string, error) {
-	syfts := map[images.Architecture]string{}
+func (c commandLine) syfts() (map[builder.Architecture]string, error) {
+	syfts := map[builder.Architecture]string{}
 	for _, syft := range c.Syft {
-		architecture, err := images.ArchitectureOf(syft)
+		architecture, err := builder.ArchitectureOf(syft)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +111,7 @@ func (c commandLine) syfts() (map[images.Architecture]string, error) {
 		}
 		syfts[architecture] = syft
 	}
-	lacking := slices.DeleteFunc(slices.Clone(c.Architectures), func(each images.Architecture) bool { return syfts[each] != "" })
+	lacking := slices.DeleteFunc(slices.Clone(c.Architectures), func(each builder.Architecture) bool { return syfts[each] != "" })
 	switch {
 	case len(syfts) == 0 || len(lacking) == 0:
 	case len(lacking) == len(c.Architectures):
@@ -123,19 +123,19 @@ func (c commandLine) syfts() (map[images.Architecture]string, error) {
 }
 
 // unpack gives the inputs of each architecture, with their packages unpacked beneath root.
-func (c commandLine) unpack(ctx context.Context, root string, syfts map[images.Architecture]string) (inputs []images.Inputs, err error) {
-	const native = images.Architecture(runtime.GOARCH)
-	debian := map[images.Architecture]*images.Packages{}
-	for _, each := range append([]images.Architecture{native}, c.Architectures...) {
+func (c commandLine) unpack(ctx context.Context, root string, syfts map[builder.Architecture]string) (inputs []builder.Inputs, err error) {
+	const native = builder.Architecture(runtime.GOARCH)
+	debian := map[builder.Architecture]*builder.Packages{}
+	for _, each := range append([]builder.Architecture{native}, c.Architectures...) {
 		if debian[each] != nil {
 			continue
 		}
-		if debian[each], err = images.Unpack(ctx, each, filepath.Join(c.Debs, string(each)), filepath.Join(root, string(each))); err != nil {
+		if debian[each], err = builder.Unpack(ctx, each, filepath.Join(c.Debs, string(each)), filepath.Join(root, string(each))); err != nil {
 			return nil, err
 		}
 	}
 	for _, each := range c.Architectures {
-		inputs = append(inputs, images.Inputs{
+		inputs = append(inputs, builder.Inputs{
 			Debian: debian[each], Native: debian[native], Programs: filepath.Join(c.Programs, string(each)), Foreign: syfts[each],
 		})
 	}

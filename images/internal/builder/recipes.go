@@ -1,10 +1,10 @@
-// Package images builds lazaret's container images from Debian's packages, with no
+// Package builder builds lazaret's container images from Debian's packages, with no
 // daemon and no base image.
 //
 // [Unpack] each architecture's packages, [Recipe.Build] each of [Recipes], and [Save] it.
 // An image holds only what its recipe names and the libraries that those programs link.
 // Nothing in it depends on the time, the user or the directory of the build.
-package images
+package builder
 
 import (
 	"context"

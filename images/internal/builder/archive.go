@@ -1,4 +1,4 @@
-package images
+package builder
 
 import (
 	"bufio"
