@@ -6,5 +6,8 @@
   # Without the dashes, a file called --exclude=*.pdf would switch the check off.
   entry: lazaret check --
   files: (?i)\.pdf$
+  # By default, pre-commit would skip symbolic links.
+  types: []
+  types_or: [file, symlink]
   # lazaret uses all cores by itself.
   require_serial: true

@@ -118,8 +118,9 @@ func TestThePreCommitHookStopsACommit(t *testing.T) {
 		pre-commit install && git add . && git commit -qm good`); got.code != 0 || !strings.Contains(got.stderr, "Passed") {
 		t.Fatalf("%+v", got)
 	}
-	got := shell(`cp ../samples/script.pdf ~/work/Script.PDF && cd ~/work && cp report.pdf './--exclude=S*.PDF' && git add . && git commit -qm bad`)
-	if got.code != 1 || !strings.Contains(got.stderr, "Script.PDF: contains JavaScript") {
+	got := shell(`cp ../samples/script.pdf ~/work/Script.PDF && cd ~/work && cp report.pdf './--exclude=S*.PDF' && cp Script.PDF blob && ln -s blob link.pdf
+		git add . && git commit -qm bad`)
+	if got.code != 1 || !strings.Contains(got.stderr, "Script.PDF: contains JavaScript") || !strings.Contains(got.stderr, "link.pdf: contains JavaScript") {
 		t.Errorf("%+v", got)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -145,7 +144,11 @@ func (b batch) print(ctx context.Context, results []chan line) error {
 
 func (b batch) printOne(result line) error {
 	if b.JSON {
-		return json.NewEncoder(os.Stdout).Encode(result)
+		encoded, err := json.Marshal(result)
+		if err == nil {
+			_, err = fmt.Println(printable.JSON(string(encoded)))
+		}
+		return err
 	}
 	outcome, text := result.summary()
 	_, err := fmt.Println(printable.Text(fmt.Sprintf("%-10s  %s", outcome, text)))

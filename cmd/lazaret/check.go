@@ -43,14 +43,9 @@ func (c *checkCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var reports []*report
-	for _, wanted := range []*report{{flag: "--junit", path: c.JUnit, encode: findings.junit}, {flag: "--sarif", path: c.SARIF, encode: findings.sarif}} {
-		if wanted.path == "" {
-			continue
-		} else if err := wanted.create(files, reports); err != nil {
-			return fmt.Errorf("%s: %w", wanted.flag, err)
-		}
-		reports = append(reports, wanted)
+	reports, err := createReports(files, &report{flag: "--junit", path: c.JUnit, encode: findings.junit}, &report{flag: "--sarif", path: c.SARIF, encode: findings.sarif})
+	if err != nil {
+		return err
 	}
 	found := findings{results: make([]*checked, len(files))}
 	err = c.checkAll(ctx, files, found.results)

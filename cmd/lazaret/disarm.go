@@ -47,6 +47,7 @@ func (c *disarmCommand) Run(ctx context.Context) error {
 	} else if err := os.MkdirAll(string(c.Output), 0o777); err != nil {
 		return fmt.Errorf("--output: %w", err)
 	}
+	c.Output = fileName(resolveParents(string(c.Output)))
 	// Of two files with one name, the first gets it, whichever is done sooner.
 	firstWith := map[string]int{}
 	for i := len(files) - 1; i >= 0; i-- {

@@ -88,7 +88,7 @@ func writePreview(directory string, result *checked) (string, error) {
 		stem = "stdin"
 	}
 	stem = strings.ToValidUTF8(stem[:min(len(stem), 200)], "")
-	path := filepath.Join(directory, fmt.Sprintf("%s-%.12s.png", stem, result.SHA256))
+	path := filepath.Join(resolveParents(directory), fmt.Sprintf("%s-%.12s.png", stem, result.SHA256))
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o666)
 	if err != nil {
 		return "", err

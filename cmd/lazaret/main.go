@@ -107,6 +107,12 @@ func lazaret(args []string) exitCode {
 	if args[0] == "run" {
 		onError = exitNoSandbox
 	}
+	if args[0] == "check" || args[0] == "disarm" {
+		if err := refuseFlagsFromGlobs(args); err != nil {
+			complain(err, "put -- before the files, or ./ before each")
+			return onError
+		}
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
 		complain(err, "see "+help)

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,7 +32,21 @@ type findings struct {
 	failure string
 }
 
-// create empties the report before any file is checked. A bad path then fails at once, and no earlier pass outlives a killed run.
+// createReports empties each report before any file is checked. A bad path then fails at once, and no earlier pass
+// outlives a killed run. For the same reason, it goes on after an error.
+func createReports(inputs []candidate, offered ...*report) (created []*report, firstErr error) {
+	for _, each := range offered {
+		if each.path == "" {
+			continue
+		} else if err := each.create(inputs, created); err != nil {
+			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", each.flag, err))
+		} else {
+			created = append(created, each)
+		}
+	}
+	return created, firstErr
+}
+
 func (r *report) create(inputs []candidate, others []*report) (err error) {
 	path := string(r.path)
 	if path == standardInput {
@@ -56,7 +73,11 @@ func (r *report) create(inputs []candidate, others []*report) (err error) {
 			}
 		}
 	}
-	if err := makeReportDirectory(filepath.Dir(path)); err != nil {
+	if holdsOtherData(path) { // "--junit upload*" would otherwise destroy the first upload.
+		return fmt.Errorf("%s exists, and is not a report: remove it, or choose another name", path)
+	}
+	dir, _ := filepath.Split(path) // filepath.Dir would drop "link/..".
+	if err := makeReportDirectory(dir + "."); err != nil {
 		return err
 	}
 	// An untrusted checkout can hold a link under the report's name.
@@ -65,6 +86,20 @@ func (r *report) create(inputs []candidate, others []*report) (err error) {
 		return fmt.Errorf("%s is a symbolic link, which a report does not follow", path)
 	}
 	return err
+}
+
+// holdsOtherData is true for a regular file that is not empty, and does not begin as one of the reports does.
+func holdsOtherData(path string) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return false
+	}
+	file, err := openRegular(path)
+	if err != nil {
+		return true
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 256)) // After an error, too little is read to match.
+	return !bytes.Contains(start, []byte("<testsuite")) && !bytes.Contains(start, []byte("sarif-schema"))
 }
 
 // makeReportDirectory does not let a link in an untrusted checkout lead a relative path out of it.
@@ -77,10 +112,11 @@ func makeReportDirectory(dir string) error {
 		return err
 	}
 	defer here.Close()
-	if err := here.MkdirAll(dir, 0o777); err != nil {
-		return fmt.Errorf("%w; a relative path must not follow a link out of the working directory", err)
+	err = here.MkdirAll(dir, 0o777)
+	if _, fromKernel := errors.AsType[unix.Errno](err); err != nil && !fromKernel {
+		return fmt.Errorf("%w; a relative path must not follow an absolute link, or a link out of the working directory", err)
 	}
-	return nil
+	return err
 }
 
 func (r *report) write(found findings) error {

@@ -21,7 +21,6 @@ type search struct {
 	patterns exclude.List
 	here     workingDirectory
 	files    []candidate
-	excluded int
 }
 
 func (f *batchFlags) findFiles() ([]candidate, error) {
@@ -42,8 +41,8 @@ func (f *batchFlags) findFiles() ([]candidate, error) {
 	for _, name := range f.Paths {
 		path := string(name)
 		if info, err := os.Stat(path); path != standardInput && err == nil && info.IsDir() {
-			s.walk(path)
-		} else if path == standardInput || !s.skips(filepath.Dir(path), path, false) {
+			s.addDirectory(path)
+		} else if path == standardInput || !exists(path) || !s.skips(filepath.Dir(path), path, false) {
 			s.files = append(s.files, candidate{path: path})
 		}
 	}
@@ -53,8 +52,20 @@ func (f *batchFlags) findFiles() ([]candidate, error) {
 	return s.files, nil
 }
 
+// addDirectory reports a directory that has no PDF, not even an excluded one, since that is usually a wrong path.
+func (s *search) addDirectory(path string) {
+	before := len(s.files)
+	if s.walk(path); len(s.files) > before {
+		return
+	}
+	var unfiltered search
+	if unfiltered.walk(path); len(unfiltered.files) == 0 {
+		s.files = append(s.files, candidate{path, errNoPDFs})
+	}
+}
+
 func (s *search) walk(root string) {
-	before := len(s.files) + s.excluded
+	root = resolveParents(root)
 	// The slash follows a link that was named; links to directories beneath it are not followed.
 	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
 		if path == standardInput {
@@ -72,9 +83,6 @@ func (s *search) walk(root string) {
 		}
 		return nil
 	})
-	if len(s.files)+s.excluded == before {
-		s.files = append(s.files, candidate{root, errNoPDFs})
-	}
 }
 
 // skips matches a path from the working directory. A path outside it is matched from the
@@ -87,11 +95,7 @@ func (s *search) skips(named, path string, isDirectory bool) bool {
 	if !inside {
 		relative, _ = filepath.Rel(named, path) // The path begins with named.
 	}
-	if !s.patterns.Excludes(relative, isDirectory) {
-		return false
-	}
-	s.excluded++
-	return true
+	return s.patterns.Excludes(relative, isDirectory)
 }
 
 // A workingDirectory has the shell's spelling of its path, and the one without symbolic links. It is empty if the directory is gone.
@@ -109,7 +113,7 @@ func findWorkingDirectory() workingDirectory {
 
 // locate gives a clean path: a relative one if it is inside the directory, and otherwise an absolute one.
 func (w workingDirectory) locate(path string) (located string, inside bool) {
-	if !filepath.IsAbs(path) && len(w) > 0 {
+	if path = resolveParents(path); !filepath.IsAbs(path) && len(w) > 0 {
 		path = filepath.Join(w[len(w)-1], path)
 	}
 	for _, spelling := range w {

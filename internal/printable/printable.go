@@ -11,7 +11,20 @@ import (
 	"unicode/utf8"
 )
 
-// Text escapes the characters that a terminal would act on, so that a name stays plain text, on one line.
+// logCommands are what GitHub Actions and Azure Pipelines take for the start of a command, anywhere in a line of a job's log.
+var logCommands = []string{"##[", "##vso["}
+
+// JSON escapes, within the strings of a JSON text, what a CI runner would take for a command. The values stay the same.
+func JSON(text string) string { return escapeLogCommands(text, `\u005b`) }
+
+func escapeLogCommands(text, bracket string) string {
+	for _, command := range logCommands {
+		text = strings.ReplaceAll(text, command, strings.TrimSuffix(command, "[")+bracket)
+	}
+	return text
+}
+
+// Text escapes what a terminal or a CI runner would act on, so that a name stays plain text, on one line.
 func Text(text string) string {
 	var shown strings.Builder
 	for len(text) > 0 {
@@ -24,7 +37,7 @@ func Text(text string) string {
 		}
 		text = text[size:]
 	}
-	return shown.String()
+	return escapeLogCommands(shown.String(), `\x5b`)
 }
 
 // Copy copies text with the escaping of [Text], but keeps line breaks and tabs.

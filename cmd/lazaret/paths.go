@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// resolveParents resolves the links before a path's last "..". filepath.Join would drop "link/..", and so name
+// another file than the kernel does.
+func resolveParents(path string) string {
+	last := strings.LastIndex(path+"/", "/../")
+	if last < 0 {
+		return path
+	}
+	end := last + len("/..")
+	resolved, err := filepath.EvalSymlinks(path[:end])
+	if err != nil {
+		return path // Whoever opens the path reports the error.
+	}
+	return filepath.Join(resolved, path[end:])
+}
+
+// refuseFlagsFromGlobs keeps a file called --help or --exclude=*.pdf from switching the check off, when the shell expands a glob to it.
+func refuseFlagsFromGlobs(args []string) error {
+	for _, arg := range args {
+		if arg == "--" {
+			break
+		} else if arg != standardInput && strings.HasPrefix(arg, "-") && exists(arg) {
+			return fmt.Errorf("%s could be a flag, and is also the name of a file here", arg)
+		}
+	}
+	return nil
+}
