@@ -61,11 +61,15 @@ func TestAReviewerInARealBrowser(t *testing.T) {
 	b.await("window.sameLoad && document.activeElement.id", "p-"+wanted.ID)
 	s.expect(t, wanted, "0s", "approved")
 
-	subject, proposer := `<img src=x onerror="document.title='ran'"></h2>&amp;`+strings.Repeat("W", 200), `"><script>document.title='ran'</script>`+"\u202e"
+	subject, proposer := `<img src=x onerror="document.title='ran'"></h2>&amp;`+strings.Repeat("W", 200), `"><script>document.title='ran'</script>`+"\u2069\u202e"
 	marked := s.checked(t, subject, proposer, goodPDF)
 	b.hurry()
 	b.awaitText(on(marked, "h2"), subject)
 	b.awaitText(on(marked, ".proposer"), proposer)
+	b.await(`(text => {
+		const left = i => { const letter = new Range(); letter.setStart(text, i); letter.setEnd(text, i + 1); return letter.getBoundingClientRect().left };
+		return left(0) < left(text.length - 2) && left(text.length - 2) < left(text.length - 1) ? "forwards" : "reversed";
+	})(document.createTreeWalker(document.querySelector("`+on(marked, ".time")+`"), NodeFilter.SHOW_TEXT).nextNode())`, "forwards")
 	b.click(on(marked, ".erase summary"))
 	b.look("markup-erase")
 	b.click(on(marked, ".decide summary"))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -147,9 +148,9 @@ func (c *serveCommand) Run(ctx context.Context, log *slog.Logger) (err error) {
 		return errors.New("source scans need --forge-org, of 1 to 100 letters, digits, dots, hyphens or underscores")
 	}
 	for _, app := range credentials.apps {
-		if app.Policy.MaxBytes > c.MaxPolicyBytes {
+		if maxBytes := cmp.Or(app.Policy.MaxBytes, c.MaxBytes); maxBytes > c.MaxPolicyBytes {
 			return hinted{
-				fmt.Errorf("the app %q has a max_bytes of %d, and --max-policy-bytes is %d", app.ID(), app.Policy.MaxBytes, c.MaxPolicyBytes),
+				fmt.Errorf("the app %q has a max_bytes of %d, and --max-policy-bytes is %d", app.ID(), maxBytes, c.MaxPolicyBytes),
 				"lower it, or give the checkers more room and raise the flag; in the chart, limits.maxPolicyMiB does both",
 			}
 		}

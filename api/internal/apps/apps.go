@@ -50,8 +50,9 @@ func (a App) ID() string {
 	return strings.TrimPrefix(cmp.Or(a.Account, Default)+"/"+a.Name, Default+"/")
 }
 
-// Proposes reports whether the app's proposals could be approved, by a reviewer or by its policy.
-func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 || a.Policy.AutoApprove }
+// Proposes reports whether the app can propose files. Even under auto_approve that takes a review token, since only a
+// review token can erase a published file.
+func (a App) Proposes() bool { return len(a.ReviewTokens) > 0 }
 
 // Split returns the account and the name that make up an [App.ID].
 func Split(id string) (account, name string) {

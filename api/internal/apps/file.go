@@ -64,8 +64,10 @@ func (a App) Validate() error {
 		return errors.New("its account " + nameRule)
 	case slices.ContainsFunc(a.SubmitScopes, func(name ScopeName) bool { return name != sourcesName }):
 		return errors.New("the only scope that its submit tokens can be given is sources")
+	case a.Policy.AutoApprove && !a.Proposes():
+		return errors.New("auto_approve needs a review token too, since no other token can erase a published file")
 	case len(a.SubmitTokens) == 0 || (!a.Proposes() && s == nil && len(a.SubmitScopes) == 0):
-		return errors.New("it needs both a submit token and a review token, or a submit token and a store, a scope or auto_approve")
+		return errors.New("it needs both a submit token and a review token, or a submit token and a store or a scope")
 	case a.CallbackURL != "" && !isBaseURL(a.CallbackURL):
 		return errors.New("its callback URL must look like https://host, with no user, query or fragment")
 	case len(a.CallbackKeys) > maxCallbackKeys || slices.ContainsFunc(a.CallbackKeys, func(key string) bool { return !keySyntax.MatchString(key) }):

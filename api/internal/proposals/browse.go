@@ -167,16 +167,17 @@ func (s *Service) entries(tx *store.Tx, found []Proposal) (entries []Entry) {
 	return entries
 }
 
-// Revision returns a string that changes whenever one of the app's proposals is made, scanned, judged, decided or
-// erased. Counts are enough, since no proposal returns to a state. Its cost does not grow with the decided or stopped
+// Revision returns a string that changes whenever one of the app's proposals is made, scanned, disarmed, judged,
+// decided or erased. Counts are enough, since no proposal returns to a state. Its cost does not grow with the decided or stopped
 // proposals.
 func (s *Service) Revision(ctx context.Context, app string) (string, error) {
-	type revision struct{ Newest, Checking, Scanned, Checked, Erased int64 }
+	type revision struct{ Newest, Checking, Scanned, Disarmed, Checked, Erased int64 }
 	return store.Ask(ctx, s.db, func(tx *store.Tx) string {
 		return fmt.Sprint(store.Value[revision](tx, `SELECT
 			(SELECT COALESCE(MAX(seq), 0) FROM proposals WHERE app = $1) AS newest,
 			(SELECT COUNT(*) FROM proposals WHERE app = $1 AND state = 'checking') AS checking,
 			(SELECT COUNT(*) FROM proposals JOIN scans ON proposal_id = id WHERE app = $1 AND state = 'checking') AS scanned,
+			(SELECT COUNT(*) FROM proposals WHERE app = $1 AND state = 'checking' AND original <> '') AS disarmed,
 			(SELECT COUNT(*) FROM proposals WHERE app = $1 AND state = 'checked') AS checked,
 			(SELECT COUNT(*) FROM erasures WHERE app = $1) AS erased`, app))
 	})

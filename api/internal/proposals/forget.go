@@ -23,10 +23,7 @@ func (s *Service) Erase(c *server.Call) error {
 		if job := s.engine.Lock(tx, p.ID); job != nil {
 			s.engine.Remove(tx, job)
 		}
-		// The subject's approvals go on as if this one had never been made.
-		tx.Exec("UPDATE approvals SET proposal_id = $1 WHERE proposal_id = $2 AND $1 IN (SELECT id FROM proposals WHERE id = $1)", p.Replaces, p.ID)
-		tx.Exec("DELETE FROM approvals WHERE proposal_id = $1", p.ID)
-		tx.Exec("UPDATE proposals SET replaces = $1 WHERE app = $2 AND subject = $3 AND replaces = $4", p.Replaces, p.App, p.Subject, p.ID)
+		unpublish(tx, p)
 		tx.Exec("INSERT INTO erasures (id, app, seq) SELECT id, app, seq FROM proposals WHERE id = $1", p.ID)
 		tx.Exec("DELETE FROM scans WHERE proposal_id = $1", p.ID)
 		tx.Exec("DELETE FROM proposals WHERE id = $1", p.ID)
@@ -42,6 +39,13 @@ func (s *Service) Erase(c *server.Call) error {
 		s.blobs.Finish(c.Ctx, discards...)
 	}
 	return err
+}
+
+// unpublish makes the subject's approvals go on as if this proposal had never been approved. The subject must be locked.
+func unpublish(tx *store.Tx, p Proposal) {
+	tx.Exec("UPDATE approvals SET proposal_id = $1 WHERE proposal_id = $2 AND $1 IN (SELECT id FROM proposals WHERE id = $1)", p.Replaces, p.ID)
+	tx.Exec("DELETE FROM approvals WHERE proposal_id = $1", p.ID)
+	tx.Exec("UPDATE proposals SET replaces = $1 WHERE app = $2 AND subject = $3 AND replaces = $4", p.Replaces, p.App, p.Subject, p.ID)
 }
 
 // dropBytes detaches a proposal's file and pictures, and returns the jobs that delete them.

@@ -19,7 +19,7 @@ const maxInTransit = 256
 
 var (
 	errErased     = server.NewProblem(http.StatusGone, "erased", "The proposal with this Idempotency-Key has been erased.")
-	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token and no auto_approve, so nothing could approve a proposal.")
+	errNoReviewer = server.NewProblem(http.StatusForbidden, "forbidden", "This app has no review token, so nobody could approve or erase a proposal.")
 	// errExists rolls back the storing of a file whose proposal another call has just made.
 	errExists = errors.New("the proposal exists")
 )
@@ -141,8 +141,9 @@ func (s *Service) insert(tx *store.Tx, submission submission, blob blobs.ID) (*j
 	} else if err := s.hasPlace(tx, submission); err != nil {
 		return nil, err
 	}
+	// seq follows the clock, since the review page shows it, and a plain counter would reveal how much other apps upload.
 	tx.Exec(`INSERT INTO proposals (id, seq, app, subject, proposer, origin, sha256, size, blob, url, callback_path, policy, created_at, updated_at, state, replaces)
-		VALUES ($1, (SELECT COALESCE(MAX(seq), 0) + 1 FROM proposals), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, 'checking',
+		VALUES ($1, COALESCE((SELECT MAX(seq) + 1 FROM proposals WHERE seq >= $12), $12), $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $12, 'checking',
 			COALESCE((SELECT proposal_id FROM approvals WHERE app = $2 AND subject = $3), ''))`,
 		submission.id, submission.app, submission.subject, submission.proposer, submission.origin, submission.sha256, submission.size, blob, submission.url, submission.callbackPath,
 		store.JSON[verdict.Policy]{V: submission.policy}, tx.Now)

@@ -45,9 +45,12 @@ func (s *Service) scan(ctx context.Context, leased *jobs.Job, content io.ReadSee
 	s.metrics.scans.WithLabelValues(string(scan.Outcome)).Inc()
 	var unwanted []*jobs.Job
 	err := s.db.Update(ctx, func(tx *store.Tx) error {
+		state, code := scan.Decide()
+		if state == verdict.Failed {
+			s.withdraw(tx, leased, scan.Scan)
+		}
 		// The job may have ended meanwhile, or another scan may have come first. A finding counts all the same.
 		job, id := s.engine.Lock(tx, leased.ID), leased.ID
-		state, code := scan.Decide()
 		before, exists := store.One[Proposal](tx, "SELECT code, sha256 FROM proposals WHERE id = $1 FOR UPDATE", id)
 		// A late scan of an original must not pass for that of its disarmed copy.
 		if !exists || (before.SHA256 != leased.SHA256 && state != verdict.Failed) {
@@ -77,4 +80,20 @@ func (s *Service) scan(ctx context.Context, leased *jobs.Job, content io.ReadSee
 		s.blobs.Finish(ctx, unwanted...)
 	}
 	return err
+}
+
+// withdraw undoes what happened to a proposal while the scan that now fails it was still running: its approval, and
+// the record that the original of its disarmed copy was clean.
+func (s *Service) withdraw(tx *store.Tx, leased *jobs.Job, scan verdict.Scan) {
+	proposal, err := s.lock(tx, leased.App, leased.ID)
+	if err != nil {
+		return // It has been erased, or the transaction has failed.
+	}
+	if proposal.State == verdict.Approved {
+		unpublish(tx, proposal)
+	}
+	if original := proposal.Original; original != nil && original.SHA256 == leased.SHA256 {
+		original.Scan = &scan
+		tx.Exec("UPDATE proposals SET original = $1 WHERE id = $2", store.JSON[Original]{V: *original}, proposal.ID)
+	}
 }

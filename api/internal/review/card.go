@@ -69,13 +69,17 @@ func (c card) Verdict() string {
 	return strings.TrimSuffix(c.Message, " "+c.Original.Message())
 }
 
-// Exceptions describes, for a person, the policy exceptions that the file needed.
+// Exceptions describes, for a person, the policy exceptions that the file needed. It is empty if the checker
+// reported one that the app does not allow.
 func (c card) Exceptions() string {
 	if c.Facts == nil {
 		return ""
 	}
 	var words []string
 	for _, used := range c.Facts.Exceptions {
+		if !slices.Contains(c.Policy.Allow, used) {
+			return ""
+		}
 		words = append(words, fmt.Sprintf("%s (%s)", exceptionWords[used], used))
 	}
 	return strings.Join(words, " and ")

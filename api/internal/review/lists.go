@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/lazaret-sandbox/lazaret/api/internal/proposals"
 	"github.com/lazaret-sandbox/lazaret/api/internal/server"
@@ -47,7 +48,9 @@ func (s site) revision(c *server.Call) (string, error) {
 	if s.checkers.Off {
 		revision += " paused"
 	}
-	return store.Digest(revision, formToken(c))[:16], err
+	// Proposals' revision misses two rare changes: lost pictures, and a late scan that fails a decided or stopped file.
+	minute := s.db.Now().Truncate(time.Minute).String()
+	return store.Digest(revision, minute, formToken(c))[:16], err
 }
 
 // showPages shows all of a proposal's pictures, for a browser that runs no scripts and so has no viewer.

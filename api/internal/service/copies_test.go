@@ -211,7 +211,10 @@ func TestALateScanOfTheOriginalCannotClearItsCopyButCanCondemnIt(t *testing.T) {
 			w.lease(c).is("204")
 			resume["copy"] <- "stream: OK?"
 			disarmed.Wait()
-			w.isHidden(w.get(lease.JobID).is(want))
+			got := w.get(lease.JobID).is(want)
+			if w.isHidden(got); (got.Original.Scan.Outcome == verdict.ScanClean) != (reply == "stream: OK") {
+				t.Errorf("the original's scan is %+v", got.Original.Scan)
+			}
 			if w.hasBytes(lease.JobID) != (reply == "stream: OK") {
 				t.Error("the wrong bytes were kept")
 			}

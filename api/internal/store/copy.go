@@ -22,9 +22,11 @@ func (db *DB) Backup(ctx context.Context, path string) error {
 	if db.sqlite == nil {
 		return ErrNotSQLite
 	}
-	path, err := filepath.Abs(path) // SQLite would take a name that begins with "file:" for a URL.
-	if _, taken := os.Lstat(path); err != nil || taken == nil {
-		return errors.Join(err, fmt.Errorf("%s exists, and a backup replaces no file", path))
+	if _, err := os.Lstat(path); err == nil {
+		return fmt.Errorf("%s exists, and a backup replaces no file", path)
+	}
+	if strings.HasPrefix(path, "file:") { // SQLite would take it for a URL.
+		path = "./" + path
 	}
 	partial := path + ".partial-" + rand.Text()[:8]
 	if err := createPrivate(partial); err != nil {
