@@ -141,5 +141,14 @@ func findProgram(program string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return filepath.Abs(path)
+	dir, name := filepath.Split(path)
+	if !strings.Contains(dir, "../") {
+		return filepath.Abs(path)
+	}
+	// filepath.Abs would drop "link/..", also where the link is in $PWD, and so name another program.
+	if !filepath.IsAbs(dir) {
+		dir = "/proc/self/cwd/" + dir
+	}
+	dir, err = filepath.EvalSymlinks(dir)
+	return filepath.Join(dir, name), err
 }
