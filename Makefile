@@ -72,7 +72,7 @@ ARM64_KERNEL := $(UNPACKED)/linux-image-cloud-arm64
 TEST_ENV = SUITE="$(SUITE)" CORPUS="$(abspath $(CORPUS))" CONDA_TOOLS="$(CONDA_TOOLS)" OLD_QPDF="$(OLD_QPDF)" VIEWERS="$(VIEWERS)" RUNSC="$(RUNSC)" OLD_RUNSC="$(OLD_RUNSC)" KUBERNETES="$(KUBERNETES)" \
 	RELEASED="$(RELEASED)" UNPACKED="$(UNPACKED)" IMAGES="$(abspath $(DIST))/images" PATH="$$PATH:$(SERVERS)/bin:$(GECKODRIVER)/bin:$(dir $(abspath $(SYFT)))"
 
-.PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools all-packages deep-tools test test-across-packages test-packages test-deep test-released prove fuzz lint bench clean
+.PHONY: lazaret build images imagetest image-test policy dist run stack up down demo test-tools all-packages deep-tools test test-across-packages test-packages test-api test-deep test-released prove fuzz lint bench clean
 
 build: lazaret
 	CGO_ENABLED=0 go -C api build -trimpath -o ../bin/lazaret-api ./cmd/lazaret-api
@@ -166,14 +166,16 @@ deep-tools: all-packages imagetest $(VIEWERS)/node_modules $(OLD_RUNSC) $(CONDA_
 	$(MAKE) images SOURCE=on
 
 test: test-tools
-	@$(MAKE) --no-print-directory --jobs=2 --keep-going test-across-packages test-packages
+	@$(MAKE) --no-print-directory --jobs=3 --keep-going test-across-packages test-packages test-api
 
-# Many tests wait for a timer, so these two run side by side.
+# Many tests wait for a timer, so these three run side by side.
 test-across-packages:
 	$(TEST_ENV) MAKEFLAGS= go -C tests test -timeout 30m -parallel 3 ./...
 
 test-packages:
 	$(TEST_ENV) MAKEFLAGS= go test -p 1 ./...
+
+test-api:
 	$(TEST_ENV) MAKEFLAGS= go -C api test ./...
 
 test-deep: fuzz deep-tools

@@ -100,7 +100,7 @@ func TestImagesAreReproducibleAndHoldOnlyWhatTheyNeed(t *testing.T) {
 func expectTheBuilderRefusesBadInput(t *testing.T, dist string) {
 	t.Helper()
 	dir, other := t.TempDir(), map[string]string{"amd64": "arm64", "arm64": "amd64"}[runtime.GOARCH]
-	testkit.Output(t, "go", "-C", "..", "build", "-o", dir, "./images/cmd/lazaret-images")
+	testkit.Output(t, "go", "-C", "..", "build", noDebugInfo, "-o", dir, "./images/cmd/lazaret-images")
 	// Both architectures get this one's packages, and only the first that the builder takes from.
 	testkit.Output(t, "sh", "-ec", `cd "$0"; mkdir amd64; cp "$1"/base-files_*.deb "$1"/qpdf_*.deb amd64; ln -s amd64 arm64`, dir, dist+"/debs/"+runtime.GOARCH)
 	for want, args := range map[string][]string{

@@ -16,6 +16,9 @@ import (
 
 const module = "github.com/lazaret-sandbox/lazaret"
 
+// noDebugInfo halves the time of a link, and the tests link dozens of programs.
+const noDebugInfo = "-ldflags=-w"
+
 // lazaret is the built command, in a directory that any user can read.
 var lazaret string
 
@@ -28,7 +31,7 @@ func TestMain(m *testing.M) {
 		err = build(context.Background(), lazaret)
 	}
 	for _, source := range []string{"../api/cmd/lazaret-api", "../images/cmd/lazaret-clamd"} {
-		other := exec.CommandContext(context.Background(), "go", "-C", source, "build", "-trimpath", "-o", dir)
+		other := exec.CommandContext(context.Background(), "go", "-C", source, "build", "-trimpath", noDebugInfo, "-o", dir)
 		other.Env, other.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		if err == nil {
 			err = other.Run()
@@ -45,7 +48,7 @@ func TestMain(m *testing.M) {
 }
 
 func build(ctx context.Context, path string, flags ...string) error {
-	args := append(append([]string{"-C", "..", "build", "-trimpath", "-o", path}, flags...), module+"/cmd/lazaret")
+	args := append(append([]string{"-C", "..", "build", "-trimpath", noDebugInfo, "-o", path}, flags...), module+"/cmd/lazaret")
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}

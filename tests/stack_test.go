@@ -17,7 +17,7 @@ func checkout(t *testing.T) (dir string, shell func(script string) outcome) {
 	needClamd(t)
 	dir = filepath.Join(t.TempDir(), "Zoë's checkout")
 	testkit.Must(t, os.CopyFS(dir+"/samples", os.DirFS("../samples")))
-	if got := run(t, command(t, "go", "-C", "..", "build", "-o", filepath.Dir(lazaret)+"/stack", "./cmd/lazaret-stack")); got.code != 0 {
+	if got := run(t, command(t, "go", "-C", "..", "build", noDebugInfo, "-o", filepath.Dir(lazaret)+"/stack", "./cmd/lazaret-stack")); got.code != 0 {
 		t.Fatalf("%+v", got)
 	}
 	t.Setenv("PATH", filepath.Dir(lazaret)+":"+os.Getenv("PATH"))

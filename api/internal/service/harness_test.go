@@ -97,7 +97,7 @@ func emptyWorld(t testkit.Failer, location string) *world {
 
 func newWorld(t testkit.Failer, location string, changes ...setting) *world {
 	w := emptyWorld(t, location)
-	testkit.Must(t, testkit.Open(t, location).Migrate(context.Background()))
+	testkit.Migrate(t, location)
 	return w.start(changes...)
 }
 
