@@ -109,7 +109,7 @@ func lazaret(args []string) exitCode {
 	}
 	if args[0] == "check" || args[0] == "disarm" {
 		if err := refuseFlagsFromGlobs(args); err != nil {
-			complain(err, "put -- before the files, or ./ before each")
+			complain(err, "rename that file, or write the files as ./NAME or after --")
 			return onError
 		}
 	}

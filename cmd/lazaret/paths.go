@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -29,10 +30,12 @@ func resolveParents(path string) string {
 
 // refuseFlagsFromGlobs keeps a file called --help or --exclude=*.pdf from switching the check off, when the shell expands a glob to it.
 func refuseFlagsFromGlobs(args []string) error {
-	for _, arg := range args {
-		if arg == "--" {
-			break
-		} else if arg != standardInput && strings.HasPrefix(arg, "-") && exists(arg) {
+	doubtful := args
+	if slices.Contains(args, "--") { // The files come after it, unless the glob brought it too.
+		doubtful = []string{"--"}
+	}
+	for _, arg := range doubtful {
+		if arg != standardInput && strings.HasPrefix(arg, "-") && exists(arg) {
 			return fmt.Errorf("%s could be a flag, and is also the name of a file here", arg)
 		}
 	}

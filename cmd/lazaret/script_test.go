@@ -59,8 +59,8 @@ func exits(script *testscript.TestScript, _ bool, args []string) {
 
 func TestATerminalGetsOnlyText(t *testing.T) {
 	var shown strings.Builder
-	testkit.Must(t, printable.Copy(&shown, strings.NewReader("é\t\x1b]0;x\a\r\u009b\u202e\n")))
-	if want := "é\t" + `\x1b]0;x\a\r\u009b\u202e` + "\n"; shown.String() != want {
+	testkit.Must(t, printable.Copy(&shown, strings.NewReader("é\t\x1b]0;x\a\r\u009b\u202e\nv###[a]##vso[b]#[\n")))
+	if want := "é\t" + `\x1b]0;x\a\r\u009b\u202e` + "\n" + `v###\x5ba]##vso\x5bb]#[` + "\n"; shown.String() != want {
 		t.Errorf("got %q, want %q", &shown, want)
 	}
 }

@@ -43,6 +43,7 @@ func Text(text string) string {
 // Copy copies text with the escaping of [Text], but keeps line breaks and tabs.
 func Copy(to io.Writer, from io.Reader) error {
 	input, output := bufio.NewReader(from), bufio.NewWriter(to)
+	var recent string // A log command takes several characters.
 	for {
 		r, _, err := input.ReadRune()
 		if errors.Is(err, io.EOF) {
@@ -52,8 +53,12 @@ func Copy(to io.Writer, from io.Reader) error {
 		}
 		shown := string(r)
 		if r != '\n' && r != '\t' {
-			shown = Text(shown)
+			shown = strings.TrimPrefix(Text(recent+shown), recent)
 		}
+		if recent += shown; strings.Trim(shown, "#vso") != "" {
+			recent = ""
+		}
+		recent = recent[max(len(recent)-len("##vso"), 0):]
 		if _, err = output.WriteString(shown); err == nil && input.Buffered() == 0 {
 			err = output.Flush()
 		}

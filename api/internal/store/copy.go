@@ -22,7 +22,10 @@ func (db *DB) Backup(ctx context.Context, path string) error {
 	if db.sqlite == nil {
 		return ErrNotSQLite
 	}
-	if _, err := os.Lstat(path); err == nil {
+	dir, name := filepath.Split(path) // filepath.Dir would drop "link/..".
+	if name == "" {
+		return fmt.Errorf("%q is not the name of a file", path)
+	} else if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and a backup replaces no file", path)
 	}
 	if strings.HasPrefix(path, "file:") { // SQLite would take it for a URL.
@@ -43,7 +46,7 @@ func (db *DB) Backup(ctx context.Context, path string) error {
 	if err := syncPath(partial); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(partial, path), syncPath(filepath.Dir(path)))
+	return errors.Join(os.Rename(partial, path), syncPath(dir+"."))
 }
 
 func syncPath(path string) error {
