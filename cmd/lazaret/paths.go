@@ -14,7 +14,7 @@ func exists(path string) bool {
 }
 
 // resolveParents resolves the links before a path's last "..". filepath.Join would drop "link/..", and so name
-// another file than the kernel does.
+// another file than the kernel does. A path that cannot be resolved is returned unchanged.
 func resolveParents(path string) string {
 	last := strings.LastIndex(path+"/", "/../")
 	if last < 0 {
@@ -23,7 +23,7 @@ func resolveParents(path string) string {
 	end := last + len("/..")
 	resolved, err := filepath.EvalSymlinks(path[:end])
 	if err != nil {
-		return path // Whoever opens the path reports the error.
+		return path
 	}
 	return filepath.Join(resolved, path[end:])
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/lazaret-sandbox/lazaret/internal/exclude"
 )
 
-var errNoPDFs = errors.New("is a directory with no .pdf file beneath it")
+var (
+	errNoPDFs        = errors.New("is a directory with no .pdf file beneath it")
+	errUnclearParent = errors.New(`has a ".." after a link that lazaret cannot resolve: name the directory without it`)
+)
 
 func hasPDFName(path string) bool { return strings.EqualFold(filepath.Ext(path), ".pdf") }
 
@@ -41,7 +44,7 @@ func (f *batchFlags) findFiles() ([]candidate, error) {
 	for _, name := range f.Paths {
 		path := string(name)
 		if info, err := os.Stat(path); path != standardInput && err == nil && info.IsDir() {
-			s.addDirectory(path)
+			s.addDirectory(path, info)
 		} else if path == standardInput || !exists(path) || !s.skips(filepath.Dir(path), path, false) {
 			s.files = append(s.files, candidate{path: path})
 		}
@@ -53,19 +56,23 @@ func (f *batchFlags) findFiles() ([]candidate, error) {
 }
 
 // addDirectory reports a directory that has no PDF, not even an excluded one, since that is usually a wrong path.
-func (s *search) addDirectory(path string) {
-	before := len(s.files)
-	if s.walk(path); len(s.files) > before {
+func (s *search) addDirectory(path string, named fs.FileInfo) {
+	root, before := resolveParents(path), len(s.files)
+	// The text of a link in /proc need not say where the kernel follows it to.
+	if found, err := os.Stat(filepath.Clean(root)); strings.Contains(path, "/..") && (err != nil || !os.SameFile(named, found)) {
+		s.files = append(s.files, candidate{path, errUnclearParent})
+		return
+	}
+	if s.walk(root); len(s.files) > before {
 		return
 	}
 	var unfiltered search
-	if unfiltered.walk(path); len(unfiltered.files) == 0 {
+	if unfiltered.walk(root); len(unfiltered.files) == 0 {
 		s.files = append(s.files, candidate{path, errNoPDFs})
 	}
 }
 
 func (s *search) walk(root string) {
-	root = resolveParents(root)
 	// The slash follows a link that was named; links to directories beneath it are not followed.
 	_ = filepath.WalkDir(root+"/", func(path string, entry fs.DirEntry, err error) error {
 		if path == standardInput {
